@@ -1,0 +1,3 @@
+//! The `twinrail` command.
+
+fn main() {}

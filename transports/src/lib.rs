@@ -1,0 +1,9 @@
+//! The media that move Twinrail's packets, and the memory that they move.
+//!
+//! Every medium implements [`Medium`] and knows nothing of what its packets mean. This crate makes the system calls and
+//! holds the `unsafe` that they need.
+
+mod medium;
+pub mod memory;
+
+pub use medium::{Address, Arrival, Batch, Channel, Kind, Medium, Profile, Sweep};

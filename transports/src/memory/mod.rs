@@ -1,0 +1,9 @@
+//! Memory that the runtime owns while a message is in flight.
+
+mod block;
+mod data;
+mod layout;
+
+pub use block::Block;
+pub use data::Data;
+pub use layout::Layout;
