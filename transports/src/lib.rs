@@ -3,7 +3,9 @@
 //! Every medium implements [`Medium`] and knows nothing of what its packets mean. This crate makes the system calls and
 //! holds the `unsafe` that they need.
 
+pub mod interfaces;
 mod medium;
 pub mod memory;
+pub mod udp;
 
 pub use medium::{Address, Arrival, Batch, Channel, Kind, Medium, Profile, Sweep};
