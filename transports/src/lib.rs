@@ -6,6 +6,8 @@
 pub mod interfaces;
 mod medium;
 pub mod memory;
+#[cfg(target_os = "linux")]
+pub mod shared_memory;
 pub mod udp;
 
 pub use medium::{Address, Arrival, Batch, Channel, Kind, Medium, Profile, Sweep};

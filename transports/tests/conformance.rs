@@ -48,6 +48,19 @@ conforms! {
     udp_sockets_v6_no_offload: udp::pair(Sockets, V6, false);
 }
 
+#[cfg(target_os = "linux")]
+conforms! {
+    shared_memory: shared_memory_pair();
+}
+
+#[cfg(target_os = "linux")]
+fn shared_memory_pair() -> Pair {
+    use twinrail_transports::shared_memory::{Options, SharedMemory};
+    let job = fastrand::u64(..);
+    let open = |rank| SharedMemory::open(job, rank, &Options::default()).unwrap();
+    Pair::new(open(0), open(1))
+}
+
 fn packets_of_every_length_arrive_intact(mut pair: Pair) {
     let longest = pair.a.profile().max_packet.min(1 << 20);
     for channel in Channel::ALL {
