@@ -1,1 +1,4 @@
 //! Twinrail.
+
+#[doc(hidden)]
+pub mod launch;
