@@ -1,0 +1,17 @@
+//! The rank programs that tests launch as real processes: `ranks PROGRAM [ARGUMENTS]`.
+
+use anyhow::{Context, Result};
+
+/// A rank's `main`, which is given the arguments after its name.
+type Program = fn(&[String]) -> Result<()>;
+
+/// Each topic's module lists its programs by name.
+const TOPICS: &[&[(&str, Program)]] = &[];
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let (name, arguments) = arguments.split_first().context("usage: ranks PROGRAM [ARGUMENTS]")?;
+    let found = TOPICS.iter().copied().flatten().find(|(known, _)| known == name);
+    let (_, program) = found.with_context(|| format!("there is no rank program `{name}`"))?;
+    program(arguments)
+}
