@@ -16,7 +16,7 @@ const BURST: usize = 64;
 /// The most rings that are watched at once.
 const MAX_WATCHED: usize = 8;
 /// The calls of [`Inbox::tick`] in a period, unless a sleep ends it sooner.
-const PERIOD: u32 = 16;
+pub const PERIOD: u32 = 16;
 /// The records in one period that get a ring watched: enough to repay the heavy fence at the end.
 pub const BUSY: usize = 64;
 /// A watched ring with fewer records than this in a period stops being watched.
