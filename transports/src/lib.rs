@@ -8,6 +8,7 @@ mod medium;
 pub mod memory;
 #[cfg(target_os = "linux")]
 pub mod shared_memory;
+pub mod simulated;
 pub mod udp;
 
 pub use medium::{Address, Arrival, Batch, Channel, Kind, Medium, Profile, Sweep};

@@ -7,6 +7,8 @@ mod udp;
 #[cfg(target_os = "linux")]
 #[path = "conformance/udp_linux.rs"]
 mod udp_linux;
+#[path = "conformance/woken.rs"]
+mod woken;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
@@ -46,6 +48,8 @@ conforms! {
     udp_sockets_v6: udp::pair(Sockets, V6, true);
     udp_sockets_v4_no_offload: udp::pair(Sockets, V4, false);
     udp_sockets_v6_no_offload: udp::pair(Sockets, V6, false);
+    simulated_nics: woken::simulated_nics();
+    simulated_memory: woken::simulated_memory();
 }
 
 #[cfg(target_os = "linux")]
