@@ -1,3 +1,5 @@
 //! The `twinrail` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    twinrail_cli::main()
+}

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use super::protocol::{Notice, Request};
 
 /// One end of a connection. When either end is dropped, the other's queue closes.
-pub struct Link<Out, In> {
+pub(super) struct Link<Out, In> {
     /// To the other end.
     pub outgoing: UnboundedSender<Out>,
     /// From the other end.

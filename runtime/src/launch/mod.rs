@@ -24,7 +24,7 @@ mod session;
 pub use coordinator::{Action, Coordinator, Failure};
 pub use detect::{Environment, Launcher, detect};
 pub use error::LaunchError;
-pub use link::{Link, make_room_for_files};
+pub use link::make_room_for_files;
 pub use pmi::Line as PmiLine;
 pub use protocol::Membership;
 pub use session::{Event, Session};

@@ -1,0 +1,38 @@
+//! The `twinrail` command, with one module for each subcommand.
+
+mod completions;
+pub mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Launches, measures and inspects Twinrail jobs.
+#[derive(Parser)]
+#[command(name = "twinrail", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Options),
+    Completions(completions::Options),
+    /// Looks after one host's ranks for `twinrail run`.
+    #[command(hide = true)]
+    Agent,
+}
+
+/// Runs the command that this process's arguments name.
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse_from(run::respell(std::env::args_os().collect())).command {
+        Command::Run(options) => run::main(options),
+        Command::Completions(options) => completions::main(&options),
+        Command::Agent => run::agent::main(),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("twinrail: {error:#}");
+        ExitCode::FAILURE
+    })
+}

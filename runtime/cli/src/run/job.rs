@@ -1,0 +1,325 @@
+//! Watching over a job from its start to its exit code.
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use futures::channel::mpsc::unbounded;
+use futures::{FutureExt, StreamExt};
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGPIPE, SIGSTOP, SIGTERM, SIGTSTP};
+use rustix::process::{Signal, getpid, kill_process};
+use tokio::time::{Instant, sleep_until};
+use twinrail::launch::protocol::Notice;
+use twinrail::launch::{Action, Coordinator, Failure, make_room_for_files};
+
+use super::connection::{Connection, Event};
+use super::inquest::{Inquest, Stamped};
+use super::plan::Plan;
+use super::printer::Printer;
+use super::verdict::Verdict;
+use super::wire::{News, Order, Report};
+use super::{Options, input, signals};
+
+/// After a failure, how long the other ranks have to end by themselves, and then to obey SIGTERM.
+const BEFORE_TERMINATE: Duration = Duration::from_millis(500);
+const BEFORE_KILL: Duration = Duration::from_millis(750);
+/// How long an agent has to confirm that its ranks are dead.
+const BEFORE_ABANDON: Duration = Duration::from_secs(2);
+
+/// The steps by which a job is ended, each harsher than the last.
+#[derive(Clone, Copy)]
+enum Step {
+    Terminate,
+    Kill,
+    Abandon,
+}
+
+struct Host {
+    name: String,
+    ranks: Vec<usize>,
+    /// `None` once the agent is gone.
+    connection: Option<Connection>,
+    ready: bool,
+}
+
+struct Job {
+    coordinator: Coordinator,
+    hosts: Vec<Host>,
+    /// Each rank's host.
+    homes: Vec<usize>,
+    /// For each rank, whether its process is still waited for.
+    running: Vec<bool>,
+    remaining: usize,
+    /// Some rank was given up on, so its agent may never answer.
+    expelled: bool,
+    events: Inquest<(usize, Event)>,
+    printer: Printer,
+    input_taken: Option<Sender<()>>,
+    verdict: Verdict,
+    grace: Duration,
+    /// The signal that asked the job to end.
+    interrupted: Option<i32>,
+    next_step: Option<(Instant, Step)>,
+}
+
+pub async fn run(plan: Plan, options: &Options) -> anyhow::Result<ExitCode> {
+    // Under nohup, a hang-up stays ignored.
+    let nohup = signals::ignore(SIGHUP);
+    let relayed: Vec<_> = signals::RELAYED.into_iter().filter(|&number| !(nohup && number == SIGHUP)).collect();
+    let mut signals = signals::catch(&relayed)?;
+    make_room_for_files(3 * plan.hosts.len());
+    let (announce, mut events) = unbounded();
+    let (mut hosts, mut homes) = (Vec::new(), vec![0; plan.size]);
+    for (index, host) in plan.hosts.into_iter().enumerate() {
+        let (announce, ranks) = (announce.clone(), host.assignment.ranks.clone());
+        let connection = Connection::open(host.command, move |event| _ = announce.unbounded_send((index, event)))?;
+        connection.send(Order::Start(host.assignment));
+        ranks.iter().for_each(|&rank| homes[rank] = index);
+        hosts.push(Host { name: host.name, ranks, connection: Some(connection), ready: false });
+    }
+    let (printer, printed) = Printer::start(plan.size, options.label);
+    let mut printed = printed.map(|outcome| outcome.unwrap_or_else(|stopped| Err(io::Error::other(stopped)))).fuse();
+    let mut job = Job {
+        coordinator: Coordinator::new(plan.size, hosts.len() == 1, options.keep_going),
+        hosts,
+        homes,
+        running: vec![true; plan.size],
+        remaining: plan.size,
+        expelled: false,
+        events: Inquest::new(),
+        printer,
+        input_taken: None,
+        verdict: Verdict::default(),
+        grace: options.grace,
+        interrupted: None,
+        next_step: None,
+    };
+    let mut unprintable = None;
+    while job.hosts.iter().any(|host| host.connection.is_some()) {
+        tokio::select! {
+            biased;
+            Some(number) = signals.next() => job.signalled(number).await,
+            Err(error) = &mut printed => {
+                unprintable = Some(error);
+                job.take(Step::Terminate);
+            }
+            () = until(job.next_step.map(|(time, _)| time)) => job.take_next_step(),
+            () = until(job.events.deadline()) => job.close_inquest(),
+            Some((host, event)) = events.next() => job.receive(host, event),
+        }
+        job.catch_up();
+    }
+    let code = job.conclude();
+    let mut ending = signals.filter(|number| std::future::ready(signals::ENDING.contains(number)));
+    let printed = match unprintable {
+        Some(error) => Err(error),
+        None => tokio::select! {
+            printed = printed => printed,
+            Some(number) = ending.next() => return Ok(ExitCode::from(128 + number as u8)),
+        },
+    };
+    match printed {
+        Ok(()) => Ok(ExitCode::from(code)),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(ExitCode::from(128 + SIGPIPE as u8)),
+        Err(error) => Err(anyhow::Error::new(error).context("cannot print the job's output")),
+    }
+}
+
+async fn until(time: Option<Instant>) {
+    match time {
+        Some(time) => sleep_until(time).await,
+        None => std::future::pending().await,
+    }
+}
+
+impl Job {
+    fn receive(&mut self, host: usize, event: Event) {
+        let rank = if let Event::Report(Report::Rank(rank, _)) = event { Some(rank) } else { None };
+        if rank.is_none_or(|rank| self.homes.get(rank) == Some(&host)) {
+            self.events.push((host, event), rank);
+        }
+    }
+
+    fn catch_up(&mut self) {
+        self.carry_out_actions();
+        while let Some(Stamped { event: (host, event), time, .. }) = self.events.pop() {
+            match event {
+                Event::Ready => self.ready(host),
+                Event::Report(Report::Rank(rank, news)) => self.hear(rank, news, time),
+                Event::Report(Report::InputTaken) => _ = self.input_taken.as_ref().map(|taken| taken.send(())),
+                Event::Remark(line) => self.printer.note(format!("{}: {line}", self.hosts[host].name)),
+                Event::Closed(reason) => self.lose(host, &reason),
+            }
+            self.carry_out_actions();
+        }
+        if self.remaining == 0 && self.expelled {
+            self.schedule(Step::Kill, BEFORE_KILL);
+        }
+    }
+
+    fn ready(&mut self, host: usize) {
+        self.hosts[host].ready = true;
+        // Until now, ssh may have been reading a password from the terminal.
+        if self.input_taken.is_none() && self.hosts.iter().all(|host| host.ready) {
+            self.input_taken = self.hosts[0].connection.as_ref().map(|agent| input::forward(agent.orders.clone()));
+        }
+    }
+
+    fn hear(&mut self, rank: usize, news: News, time: Instant) {
+        match news {
+            News::Request(request) => self.coordinator.handle(rank, request),
+            News::Disconnected if self.running[rank] && !self.coordinator.is_done_with(rank) => {
+                self.events.open(rank, time);
+            }
+            News::Disconnected => {}
+            News::Output(stream, bytes) => {
+                if let Some(agent) = &self.hosts[self.homes[rank]].connection {
+                    (!bytes.is_empty()).then(|| self.verdict.output());
+                    self.printer.output((rank, stream), bytes, agent.orders.clone());
+                }
+            }
+            News::Exited { code, cause } => {
+                self.events.close();
+                self.ended(rank, code, &cause);
+            }
+        }
+    }
+
+    fn close_inquest(&mut self) {
+        if let Some(rank) = self.events.close() {
+            self.coordinator.disconnected(rank);
+        }
+    }
+
+    fn ended(&mut self, rank: usize, code: i32, cause: &str) {
+        if std::mem::take(&mut self.running[rank]) {
+            self.remaining -= 1;
+            self.coordinator.exited(rank, code, cause);
+        }
+    }
+
+    /// A host's agent is gone, and with it any ranks that were left there.
+    fn lose(&mut self, host: usize, reason: &str) {
+        let Host { connection, ready, ranks, .. } = &mut self.hosts[host];
+        *connection = None;
+        let cause = format!("{}: {reason}", if *ready { "was lost" } else { "could not be started" });
+        let code = self.interrupted.map_or(1, |number| 128 + number);
+        std::mem::take(ranks).into_iter().for_each(|rank| self.ended(rank, code, &cause));
+        if !self.hosts[host].ready {
+            self.ready(host);
+        }
+    }
+
+    fn carry_out_actions(&mut self) {
+        while let Some(action) = self.coordinator.next_action() {
+            match action {
+                Action::Tell(rank, notice) => {
+                    (notice == Notice::Finished).then(|| self.verdict.finalized());
+                    self.order(rank, Order::Tell(rank, notice));
+                }
+                Action::Report(failure) => self.report(failure),
+                Action::Expel(rank) => {
+                    self.expelled = true;
+                    self.order(rank, Order::Expel(rank));
+                    self.ended(rank, 1, "was expelled");
+                }
+            }
+        }
+    }
+
+    fn report(&mut self, Failure { rank, code, cause, fatal }: Failure) {
+        let message = match rank {
+            Some(rank) if self.hosts.len() > 1 => {
+                format!("rank {rank} on {} {cause}", self.hosts[self.homes[rank]].name)
+            }
+            Some(rank) => format!("rank {rank} {cause}"),
+            None => cause,
+        };
+        if self.verdict.record(code, &message, fatal || self.interrupted.is_some()) {
+            self.printer.note(format!("twinrail: {message}"));
+        }
+        if fatal {
+            self.schedule(Step::Terminate, BEFORE_TERMINATE);
+        }
+    }
+
+    async fn signalled(&mut self, number: i32) {
+        if number == SIGTSTP {
+            self.signal_ranks(SIGSTOP);
+            tokio::task::yield_now().await;
+            _ = kill_process(getpid(), Signal::STOP);
+            self.signal_ranks(SIGCONT);
+        } else if number == SIGINT && self.next_step.is_some() {
+            self.take(Step::Kill);
+        } else {
+            self.signal_ranks(number);
+            if signals::ENDING.contains(&number) && self.next_step.is_none() {
+                self.interrupted = Some(number);
+                self.schedule(Step::Kill, self.grace);
+                self.abandon(|host| !host.ready);
+            }
+        }
+    }
+
+    /// Begins to end the job, unless that has begun.
+    fn schedule(&mut self, step: Step, delay: Duration) {
+        self.next_step.get_or_insert((Instant::now() + delay, step));
+    }
+
+    fn take_next_step(&mut self) {
+        if let Some((_, step)) = self.next_step {
+            self.take(step);
+        }
+    }
+
+    fn take(&mut self, step: Step) {
+        self.next_step = None;
+        self.abandon(|host| !host.ready);
+        match step {
+            Step::Terminate => {
+                self.signal_ranks(SIGTERM);
+                self.schedule(Step::Kill, BEFORE_KILL);
+            }
+            Step::Kill => {
+                self.agents().for_each(|agent| agent.send(Order::Kill));
+                self.schedule(Step::Abandon, BEFORE_ABANDON);
+            }
+            Step::Abandon => {
+                self.close_inquest();
+                self.abandon(|_| true);
+            }
+        }
+    }
+
+    fn abandon(&mut self, which: impl Fn(&Host) -> bool) {
+        for host in 0..self.hosts.len() {
+            if which(&self.hosts[host]) {
+                self.lose(host, "its host did not answer in time");
+            }
+        }
+    }
+
+    fn signal_ranks(&self, number: i32) {
+        self.agents().for_each(|agent| agent.send(Order::Signal(number)));
+    }
+
+    fn agents(&self) -> impl Iterator<Item = &Connection> {
+        self.hosts.iter().filter_map(|host| host.connection.as_ref())
+    }
+
+    fn order(&self, rank: usize, order: Order) {
+        if let Some(agent) = &self.hosts[self.homes[rank]].connection {
+            agent.send(order);
+        }
+    }
+
+    /// Prints the last line, and lets the printer finish.
+    fn conclude(self) -> u8 {
+        let (code, last_line) = self.verdict.conclude();
+        if let Some(line) = last_line {
+            self.printer.note(format!("twinrail: {line}"));
+        }
+        code
+    }
+}
