@@ -3,6 +3,7 @@
 //! Every medium implements [`Medium`] and knows nothing of what its packets mean. This crate makes the system calls and
 //! holds the `unsafe` that they need.
 
+pub mod in_process;
 pub mod interfaces;
 mod medium;
 pub mod memory;

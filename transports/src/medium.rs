@@ -4,6 +4,7 @@ use std::io;
 use std::net::IpAddr;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+use std::task::Waker;
 
 use crate::memory::Data;
 
@@ -139,6 +140,11 @@ pub trait Medium: Send {
 
     /// Sends what it can of the queued batches, and returns how many remain.
     fn flush(&mut self) -> io::Result<usize>;
+
+    /// A waker that sending has made due. The caller wakes it once it holds no lock.
+    fn take_waker(&mut self) -> Option<Waker> {
+        None
+    }
 
     /// Hands a bounded number of arrivals to `sink`, and returns whether there were any.
     fn receive(&mut self, sweep: Sweep, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<bool>;

@@ -1,0 +1,320 @@
+//! The Matcher: pairs one communicator's receives with its messages.
+
+mod ending;
+mod index;
+mod message;
+mod queues;
+
+use std::sync::Arc;
+
+use actix::{Actor, Handler};
+pub(crate) use ending::{Close, Open, PeerFailed, Stuck, Withdraw};
+use index::Key;
+pub(crate) use message::{Announcement, Body, Message};
+use queues::{PostedReceives, UnexpectedMessages};
+use slab::Slab;
+use twinrail_transports::memory::{Block, Data};
+
+use crate::node::{Flow, Id, Place, Recover, letter};
+use crate::{ErrorKind, Failure, Node, Outcome, Payload, Receive, RequestId, Selector, Summary, Target, Traffic};
+use crate::{endpoint, tags};
+
+pub(crate) struct Matcher {
+    id: Id<Self>,
+    context: u64,
+    posted: PostedReceives,
+    unexpected: UnexpectedMessages,
+    /// Messages that a matched probe has set aside.
+    claimed: Slab<Message<'static>>,
+    landings: Slab<Landing>,
+    /// Its ranks in the world; `None` is all of them.
+    members: Option<Arc<[u32]>>,
+    /// Whether the program has declared the communicator yet, and whether it has finished with it.
+    opened: bool,
+    closed: bool,
+    /// The members that have failed.
+    failed: Vec<Failure>,
+}
+
+/// A large message that has been matched and whose bytes are on their way.
+struct Landing {
+    summary: Summary,
+    fate: Fate,
+}
+
+enum Fate {
+    /// It lands in this request's buffer.
+    Own(RequestId),
+    /// Its receive was dropped, so it waits in line again.
+    Orphan,
+    /// It has landed meanwhile.
+    Landed(Result<Data, ErrorKind>),
+    /// Another receive has matched it.
+    Adopted(RequestId, Receive),
+    /// Nobody will want it.
+    Unwanted,
+}
+
+impl Actor for Matcher {
+    type Context = Node;
+
+    fn stopped(&mut self, node: &mut Node) {
+        node.forget_matcher(self.context);
+    }
+}
+
+impl Recover for Matcher {}
+
+impl Summary {
+    fn flow(&self, rank: u32) -> Option<Flow> {
+        Some(Flow { source: self.source, destination: rank, number: self.number })
+    }
+}
+
+/// The program posts a receive.
+pub(crate) struct Post {
+    pub request: RequestId,
+    pub receive: Receive,
+}
+letter!(Post);
+
+impl Handler<Post> for Matcher {
+    type Result = ();
+
+    #[inline]
+    fn handle(&mut self, Post { request, mut receive }: Post, node: &mut Node) {
+        let key = match receive.selector {
+            Selector::Matching { source, tag } => Key::new(source, tag),
+            Selector::Claimed(claim) => return self.receive_claimed(request, receive, claim, node),
+        };
+        if let Some(entry) = self.unexpected.earliest_for(key) {
+            if Self::wants(request, &mut receive, self.unexpected.get(entry), node) {
+                let message = self.unexpected.remove(entry);
+                self.consume(request, receive, message, node);
+            }
+        } else if let Some(failure) = self.failure_for(&receive) {
+            node.requests.complete(request, ErrorKind::from(failure.clone()).into());
+        } else {
+            node.requests.get(request).place = Place::Posted(self.posted.add(key, request, receive));
+        }
+    }
+}
+
+/// The next message from some peer.
+pub(crate) struct Arrived<'a>(pub Message<'a>);
+letter!(
+    Arrived<'_>,
+    owned: |Arrived(message)| Arrived(message.keep(|bytes| Body::Owned(Box::new(Block::copy_of(bytes, 1).into())))),
+    flow: |arrived, rank| arrived.0.summary.flow(rank)
+);
+
+impl Handler<Arrived<'_>> for Matcher {
+    type Result = ();
+
+    #[inline]
+    fn handle(&mut self, Arrived(message): Arrived<'_>, node: &mut Node) {
+        self.offer(message, node);
+    }
+}
+
+/// All bytes of a matched large message are in its buffer, or never will be.
+pub(crate) struct Landed {
+    pub landing: u32,
+    pub flow: Flow,
+    pub result: Result<Data, ErrorKind>,
+}
+letter!(Landed, flow: |landed, _| Some(landed.flow));
+
+impl Handler<Landed> for Matcher {
+    type Result = ();
+
+    fn handle(&mut self, Landed { landing: key, result, .. }: Landed, node: &mut Node) {
+        let landing = &mut self.landings[key as usize];
+        if matches!(landing.fate, Fate::Orphan) {
+            landing.fate = Fate::Landed(result);
+            return;
+        }
+        let Landing { summary, fate } = self.landings.remove(key as usize);
+        match fate {
+            Fate::Own(request) => Self::finish(request, summary, result, node),
+            Fate::Adopted(request, receive) => {
+                Self::finish(request, summary, result.map(|data| receive.adopt(data, summary.len)), node);
+            }
+            Fate::Orphan | Fate::Landed(_) | Fate::Unwanted => {}
+        }
+        self.stop_if_done(node);
+    }
+}
+
+/// The program cancels or drops a pending receive.
+pub(crate) struct Retract {
+    pub request: RequestId,
+    pub place: Place,
+}
+letter!(Retract);
+
+impl Handler<Retract> for Matcher {
+    type Result = ();
+
+    fn handle(&mut self, Retract { request, place }: Retract, node: &mut Node) {
+        let mut buffer = None;
+        match place {
+            Place::Posted(entry) => buffer = self.posted.remove(entry).receive.into_buffer(),
+            Place::Landing(key) => {
+                let landing = &mut self.landings[key as usize];
+                landing.fate = Fate::Orphan;
+                let summary = landing.summary;
+                self.offer(Message { summary, charge: None, body: Body::Landing(key) }, node);
+            }
+            Place::Unknown | Place::Announced(_) => unreachable!("a pending receive is posted or landing"),
+        }
+        node.requests.complete(request, Outcome::Cancelled(buffer.map(Payload::Lent)));
+    }
+}
+
+/// The program dropped a receive or a matched probe that had completed.
+pub(crate) struct Restore(pub Outcome);
+letter!(Restore);
+
+impl Handler<Restore> for Matcher {
+    type Result = ();
+
+    fn handle(&mut self, Restore(outcome): Restore, node: &mut Node) {
+        let message = match outcome {
+            Outcome::Received(summary, data) => Some(Message { summary, charge: None, body: Body::Owned(data.into()) }),
+            Outcome::Claimed(_, claim) => self.claimed.try_remove(claim),
+            _ => None,
+        };
+        if let Some(message) = message {
+            self.offer(message, node);
+        }
+    }
+}
+
+impl Matcher {
+    pub fn new(id: Id<Self>, context: u64, closed: bool) -> Self {
+        Self {
+            id,
+            context,
+            posted: PostedReceives::default(),
+            unexpected: UnexpectedMessages::default(),
+            claimed: Slab::new(),
+            landings: Slab::new(),
+            members: None,
+            opened: false,
+            closed,
+            failed: Vec::new(),
+        }
+    }
+
+    /// Gives a message to the earliest receive that takes it, or keeps it.
+    #[inline]
+    fn offer(&mut self, message: Message<'_>, node: &mut Node) {
+        while let Some(entry) = self.posted.earliest_for(message.summary.source, message.summary.tag) {
+            let mut posted = self.posted.remove(entry);
+            if Self::wants(posted.request, &mut posted.receive, &message, node) {
+                return self.consume(posted.request, posted.receive, message, node);
+            }
+        }
+        match self.refusal(&message) {
+            None => self.unexpected.add(message.keep(|bytes| Body::Pooled(node.pool.copy_of(bytes)))),
+            Some(why) => {
+                self.discard(message, why, node);
+                self.stop_if_done(node);
+            }
+        }
+    }
+
+    /// Whether a receive consumes the message that it matches. A probe or an unsuitable receive completes without it.
+    #[inline]
+    fn wants(request: RequestId, receive: &mut Receive, message: &Message<'_>, node: &mut Node) -> bool {
+        let outcome = match receive.prepare(message) {
+            Ok(()) if matches!(receive.target, Target::Peek) => Outcome::Probed(message.summary),
+            Ok(()) => return true,
+            Err(kind) => Outcome::Failed(kind),
+        };
+        node.requests.complete(request, outcome);
+        false
+    }
+
+    #[inline]
+    fn consume(&mut self, request: RequestId, receive: Receive, message: Message<'_>, node: &mut Node) {
+        if matches!(receive.target, Target::Claim) {
+            return self.claim(request, message, node);
+        }
+        let Message { summary, charge, body } = message;
+        if let Some(charge) = charge {
+            node.refund(charge);
+        }
+        let data = match body {
+            Body::Borrowed(bytes) => receive.fill(bytes),
+            Body::Pooled(block) => receive.fill_from_pool(block, &mut node.pool),
+            Body::Owned(data) => receive.adopt(*data, summary.len),
+            Body::Announced(announcement) => return self.accept(request, receive, summary, *announcement, node),
+            Body::Landing(key) => return self.adopt(request, receive, key, node),
+        };
+        node.requests.complete(request, Outcome::Received(summary, data));
+    }
+
+    fn claim(&mut self, request: RequestId, message: Message<'_>, node: &mut Node) {
+        let summary = message.summary;
+        let claim = self.claimed.insert(message.keep(|bytes| Body::Pooled(node.pool.copy_of(bytes))));
+        node.requests.complete(request, Outcome::Claimed(summary, claim));
+    }
+
+    fn receive_claimed(&mut self, request: RequestId, mut receive: Receive, claim: usize, node: &mut Node) {
+        let message = self.claimed.remove(claim);
+        if Self::wants(request, &mut receive, &message, node) {
+            self.consume(request, receive, message, node);
+        } else {
+            self.offer(message, node);
+        }
+    }
+
+    /// Takes an announced message from here if it is all here, or else has its Endpoint fetch the rest.
+    fn accept(&mut self, request: RequestId, receive: Receive, summary: Summary, found: Announcement, node: &mut Node) {
+        let Announcement { first, address, attached } = found;
+        let (endpoint, have) = (node.endpoint(summary.source), first.len());
+        let flow = Flow { source: summary.source, destination: node.identity.rank, number: summary.number };
+        let here = attached.is_some();
+        let data = match attached.map(Arc::try_unwrap) {
+            Some(Ok(moved)) => receive.adopt(moved, summary.len),
+            Some(Err(lent)) => receive.fill_from(&lent, summary.len),
+            None => receive.fill_from_pool(first, &mut node.pool),
+        };
+        let missing = have as u64..summary.len.min(data.len()) as u64;
+        if here || missing.is_empty() {
+            node.tell(endpoint, endpoint::Taken(flow));
+            return node.requests.complete(request, Outcome::Received(summary, data));
+        }
+        let landing = self.landings.insert(Landing { summary, fate: Fate::Own(request) }) as u32;
+        node.requests.get(request).place = Place::Landing(landing);
+        node.tell(endpoint, endpoint::Matched { flow, matcher: self.id, landing, target: data, missing, address });
+    }
+
+    /// Gives a receive the message of one that was dropped.
+    fn adopt(&mut self, request: RequestId, receive: Receive, key: u32, node: &mut Node) {
+        let landing = &mut self.landings[key as usize];
+        if matches!(landing.fate, Fate::Orphan) {
+            landing.fate = Fate::Adopted(request, receive);
+            node.requests.get(request).place = Place::Landing(key);
+        } else if let Landing { summary, fate: Fate::Landed(result) } = self.landings.remove(key as usize) {
+            Self::finish(request, summary, result.map(|data| receive.adopt(data, summary.len)), node);
+        }
+    }
+
+    fn finish(request: RequestId, summary: Summary, result: Result<Data, ErrorKind>, node: &mut Node) {
+        node.requests.complete(request, result.map_or_else(Outcome::from, |data| Outcome::Received(summary, data)));
+    }
+
+    pub fn unexpected(&self) -> impl Iterator<Item = (u64, Summary)> {
+        self.unexpected.iter().map(|(_, message)| (self.context, message.summary))
+    }
+
+    pub fn count_traffic(&self, traffic: &mut Traffic) {
+        let waiting = self.unexpected.iter().map(|(_, message)| message).chain(self.claimed.iter().map(|(_, it)| it));
+        traffic.waiting += waiting.filter(|message| tags::is_user(message.summary.tag)).count() as u64;
+        let moving = |landing: &Landing| tags::is_user(landing.summary.tag) && !matches!(landing.fate, Fate::Landed(_));
+        traffic.landing += self.landings.iter().filter(|(_, landing)| moving(landing)).count() as u64;
+    }
+}

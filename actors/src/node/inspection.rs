@@ -1,0 +1,94 @@
+//! Reading a node's state from outside, between deliveries.
+
+use super::{Call, Node, Subject};
+use crate::Summary;
+use crate::stats::Stats;
+
+/// An operation that has not completed.
+#[derive(Clone, Copy, Debug)]
+pub struct Pending {
+    /// Where it was posted.
+    pub call: Call,
+    /// What it waits for.
+    pub subject: Subject,
+    /// Whether a task is waiting for it.
+    pub awaited: bool,
+}
+
+/// The messages that were dropped because their communicator or rank had finished.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Unreceived {
+    /// How many.
+    pub count: u64,
+    /// The first few.
+    pub first: Vec<Summary>,
+}
+
+impl Unreceived {
+    pub(crate) fn add(&mut self, summary: Summary) {
+        self.count += 1;
+        if self.first.len() < 8 {
+            self.first.push(summary);
+        }
+    }
+}
+
+/// Counts from which ranks can tell together that nothing is in flight. Only messages with a user's tag count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// Messages posted to be sent.
+    pub sent: u64,
+    /// Messages that have arrived or been announced.
+    pub arrived: u64,
+    /// Matched messages whose bytes are still coming.
+    pub landing: u64,
+    /// Messages that wait for a receive.
+    pub waiting: u64,
+}
+
+impl Node {
+    /// The counters.
+    pub fn stats(&self) -> Stats {
+        let mut peers: Vec<_> = self.residents.endpoints.idle().map(|endpoint| endpoint.stats(&self.peers)).collect();
+        peers.sort_by_key(|peer| peer.rank);
+        Stats {
+            rails: self.residents.transports.idle().map(|transport| transport.stats.clone()).collect(),
+            peers,
+            vfrag_restarts: self.residents.supervisors.idle().map(|supervisor| supervisor.restarts).sum(),
+        }
+    }
+
+    /// The operations that have not completed.
+    pub fn pending(&self) -> impl Iterator<Item = Pending> {
+        self.requests.pending().map(|(id, request)| Pending {
+            call: request.call,
+            subject: request.subject,
+            awaited: self.requests.is_awaited(id),
+        })
+    }
+
+    /// The messages that wait for a receive, each with its communicator.
+    pub fn unexpected(&self) -> impl Iterator<Item = (u64, Summary)> {
+        self.residents.matchers.idle().flat_map(|matcher| matcher.unexpected())
+    }
+
+    /// The messages that will never be received.
+    pub fn unreceived(&self) -> &Unreceived {
+        &self.unreceived
+    }
+
+    /// What this rank has sent and been sent.
+    pub fn traffic(&self) -> Traffic {
+        let mut traffic = Traffic::default();
+        self.residents.endpoints.idle().for_each(|endpoint| endpoint.count_traffic(&mut traffic));
+        self.residents.matchers.idle().for_each(|matcher| matcher.count_traffic(&mut traffic));
+        traffic
+    }
+
+    /// Whether the node would stay as it is but for heartbeats, unless a packet or a call came.
+    pub fn is_idle(&self) -> bool {
+        self.fatal.is_some()
+            || self.residents.endpoints.idle().all(|endpoint| endpoint.is_idle())
+                && !self.requests.pending().any(|(_, request)| matches!(request.subject, Subject::Sleep { .. }))
+    }
+}

@@ -1,0 +1,198 @@
+//! The operations that a program has posted and not yet collected.
+
+use std::mem;
+use std::panic::Location;
+use std::task::Waker;
+
+use slab::Slab;
+use smallvec::SmallVec;
+use twinrail_transports::memory::Data;
+
+use crate::{ErrorKind, Payload, Selector, Summary, Time};
+
+/// Names a posted operation until its outcome is taken or it is abandoned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RequestId(u32);
+
+/// Where in the program an operation was posted.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    /// The method's name.
+    pub operation: &'static str,
+    /// Its caller.
+    pub location: &'static Location<'static>,
+}
+
+impl Call {
+    /// A call of `operation` by the caller.
+    #[inline]
+    #[track_caller]
+    pub fn here(operation: &'static str) -> Self {
+        Self { operation, location: Location::caller() }
+    }
+}
+
+/// How an operation ended.
+#[derive(Debug)]
+pub enum Outcome {
+    /// The send's buffer is free. It comes back unless it was borrowed or has moved.
+    Sent(Option<Payload<'static>>),
+    /// The message is at the start of the data.
+    Received(Summary, Data),
+    /// A probe found this message.
+    Probed(Summary),
+    /// This message is set aside under that number.
+    Claimed(Summary, usize),
+    /// The operation did not take place. Its buffer comes back.
+    Cancelled(Option<Payload<'static>>),
+    /// An operation without a result has ended.
+    Done,
+    /// The operation failed.
+    Failed(Box<ErrorKind>),
+}
+
+impl From<ErrorKind> for Outcome {
+    #[cold]
+    fn from(kind: ErrorKind) -> Self {
+        Self::Failed(Box::new(kind))
+    }
+}
+
+/// What an operation waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the fields are those of the operation's call")]
+pub enum Subject {
+    /// A send to a rank of the world.
+    Send { context: u64, to: u32, tag: u64 },
+    /// A receive or a probe.
+    Receive { context: u64, selector: Selector },
+    /// A time.
+    Sleep { until: Time },
+    /// Something outside the actors, such as a collective.
+    External,
+}
+
+/// Where the actor that serves a pending request keeps it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Unknown,
+    Posted(u32),
+    Landing(u32),
+    Announced(u64),
+}
+
+pub(crate) struct Request {
+    pub call: Call,
+    pub subject: Subject,
+    pub place: Place,
+    outcome: Option<Outcome>,
+    abandoned: bool,
+    waker: Option<Waker>,
+    /// Its place in `Requests::waiters`.
+    waiter: Option<u32>,
+}
+
+#[derive(Default)]
+pub(crate) struct Requests {
+    table: Slab<Request>,
+    /// The pending requests whose tasks would run the node if woken.
+    waiters: Vec<RequestId>,
+    /// To be woken, and to be dropped, once the node's lock is released.
+    pub due: SmallVec<[Waker; 2]>,
+    pub garbage: Vec<Outcome>,
+}
+
+impl Requests {
+    #[inline(always)]
+    pub fn add(&mut self, call: Call, subject: Subject) -> RequestId {
+        let place = Place::Unknown;
+        let request = Request { call, subject, place, outcome: None, abandoned: false, waker: None, waiter: None };
+        RequestId(self.table.insert(request) as u32)
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, id: RequestId) -> &mut Request {
+        &mut self.table[id.0 as usize]
+    }
+
+    #[inline(always)]
+    pub fn complete(&mut self, id: RequestId, outcome: Outcome) {
+        let request = self.get(id);
+        debug_assert!(request.outcome.is_none());
+        // There was no outcome. Forgetting that spares the hot path the code to drop one.
+        mem::forget(request.outcome.replace(outcome));
+        if request.waker.is_some() || request.abandoned {
+            self.notify(id);
+        }
+    }
+
+    fn notify(&mut self, id: RequestId) {
+        self.stop_waiting(id);
+        if self.get(id).abandoned {
+            let outcome = self.take(id);
+            self.garbage.extend(outcome);
+        }
+    }
+
+    /// Wakes the request's task, which is also how its waker gets dropped outside the lock.
+    fn stop_waiting(&mut self, id: RequestId) {
+        let request = self.get(id);
+        let (waker, waiter) = (request.waker.take(), request.waiter.take());
+        self.due.extend(waker);
+        if let Some(place) = waiter {
+            self.waiters.swap_remove(place as usize);
+            if let Some(&moved) = self.waiters.get(place as usize) {
+                self.get(moved).waiter = Some(place);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_done(&self, id: RequestId) -> bool {
+        self.table[id.0 as usize].outcome.is_some()
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, id: RequestId) -> Option<Outcome> {
+        let outcome = self.get(id).outcome.take()?;
+        // A completed request has given up its waker, so nothing is left to drop.
+        mem::forget(self.table.remove(id.0 as usize));
+        Some(outcome)
+    }
+
+    /// Nobody will take the outcome of this pending request.
+    pub fn abandon(&mut self, id: RequestId) {
+        self.stop_waiting(id);
+        self.get(id).abandoned = true;
+    }
+
+    pub fn wait(&mut self, id: RequestId, waker: &Waker, drives: bool) {
+        let request = &mut self.table[id.0 as usize];
+        if !request.waker.as_ref().is_some_and(|old| old.will_wake(waker)) {
+            self.due.extend(request.waker.replace(waker.clone()));
+        }
+        if drives && request.waiter.is_none() {
+            request.waiter = Some(self.waiters.len() as u32);
+            self.waiters.push(id);
+        }
+    }
+
+    pub fn is_awaited(&self, id: RequestId) -> bool {
+        self.table[id.0 as usize].waker.is_some()
+    }
+
+    #[inline]
+    pub fn waiters(&self) -> usize {
+        self.waiters.len()
+    }
+
+    pub fn wake_a_waiter(&mut self) {
+        let waker = self.waiters.last().and_then(|id| self.table[id.0 as usize].waker.clone());
+        self.due.extend(waker);
+    }
+
+    pub fn pending(&self) -> impl Iterator<Item = (RequestId, &Request)> {
+        let all = self.table.iter().map(|(key, request)| (RequestId(key as u32), request));
+        all.filter(|(_, request)| request.outcome.is_none())
+    }
+}

@@ -1,0 +1,130 @@
+//! The Transport on a local medium: frames travel as they are, and the kernel may copy large messages directly.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use actix::Handler;
+use twinrail_transports::memory::Data;
+use twinrail_transports::{Address, Batch, Channel};
+
+use super::{Fragments, Transport};
+use crate::node::{Flow, letter};
+use crate::stats::RailStats;
+use crate::wire::{Frame, Head, bits};
+use crate::{Node, endpoint};
+
+/// From this length on, half a copy saves more than the extra frame and system call cost.
+const SHARE_FROM: u64 = 64 << 10;
+
+#[inline]
+pub(super) fn deliver(from: u32, bytes: &[u8], attachment: Option<Arc<Data>>, stats: &mut RailStats, node: &mut Node) {
+    stats.packets_received += 1;
+    stats.bytes_received += bytes.len() as u64;
+    if from < node.identity.size {
+        let endpoint = node.endpoint(from);
+        node.tell(endpoint, endpoint::Frames { bytes: Cow::Borrowed(bytes), attachment });
+    } else {
+        stats.foreign += 1;
+    }
+}
+
+#[cold]
+pub(super) fn hang_up(from: u32, node: &mut Node) {
+    if from < node.identity.size {
+        let endpoint = node.endpoint(from);
+        node.tell(endpoint, endpoint::Hangup);
+    }
+}
+
+/// One frame for a local peer.
+pub(crate) struct Record<'a> {
+    pub to: u32,
+    pub flow: Option<Flow>,
+    pub head: Head,
+    pub body: Cow<'a, [u8]>,
+    pub attachment: Option<Arc<Data>>,
+}
+letter!(
+    Record<'_>,
+    owned: |Record { to, flow, head, body, attachment }| Record { to, flow, head, body: body.into_owned().into(), attachment },
+    flow: |record, _| record.flow
+);
+
+impl Handler<Record<'_>> for Transport {
+    type Result = ();
+
+    #[inline]
+    fn handle(&mut self, Record { to, head, body, attachment, .. }: Record<'_>, node: &mut Node) {
+        let len = head.len() + body.len();
+        let batch = Batch { to: &Address::Rank(to), channel: Channel::Priority, len, segment: len, attachment };
+        self.send(batch, 1, &mut |room| head.write(room).copy_from_slice(&body), node);
+    }
+}
+
+/// Copy the first `len` bytes of a matched message from its sender's memory.
+pub(crate) struct Fetch {
+    pub flow: Flow,
+    pub address: u64,
+    pub target: Data,
+    pub len: u64,
+}
+letter!(Fetch, flow: |fetch, _| Some(fetch.flow));
+
+impl Handler<Fetch> for Transport {
+    type Result = ();
+
+    fn handle(&mut self, Fetch { flow, address, mut target, len }: Fetch, node: &mut Node) {
+        let (mut ours, mut copied) = (len, false);
+        if let Some(bytes) = target.contiguous_mut() {
+            if len >= SHARE_FROM && self.medium.is_waiting(flow.source) {
+                ours = (len / 2).next_multiple_of(64);
+                let address = bytes.as_mut_ptr().expose_provenance() as u64;
+                let (head, _) = Frame::Accept { id: flow.number, range: ours..len, address, more: true }.encode();
+                self.handle(Record { to: flow.source, flow: None, head, body: Cow::default(), attachment: None }, node);
+                self.flush(node);
+            }
+            copied = self.medium.get(flow.source, address, &mut bytes[..ours as usize]);
+        }
+        node.time_has_passed();
+        let endpoint = node.endpoint(flow.source);
+        node.tell(endpoint, endpoint::Fetched { flow, target, range: 0..ours, copied, shared: ours < len });
+    }
+}
+
+/// Copy part of a matched message into its receiver's buffer, which starts at `address`.
+pub(crate) struct Put {
+    pub flow: Flow,
+    pub address: u64,
+    pub data: Arc<Data>,
+    pub range: Range<u64>,
+}
+letter!(Put, flow: |put, _| Some(put.flow));
+
+impl Handler<Put> for Transport {
+    type Result = ();
+
+    fn handle(&mut self, Put { flow, address, data, range }: Put, node: &mut Node) {
+        // Answers to earlier frames must not wait behind a long copy.
+        self.flush(node);
+        let part = data.contiguous().map(|bytes| &bytes[range.start as usize..range.end as usize]);
+        let copied =
+            part.is_some_and(|part| self.medium.put(flow.destination, address.wrapping_add(range.start), part));
+        drop(data);
+        node.time_has_passed();
+        let endpoint = node.endpoint(flow.destination);
+        node.tell(endpoint, endpoint::PutDone { flow, range, copied });
+    }
+}
+
+impl Transport {
+    pub(super) fn send_fragment_records(&mut self, fragments: &Fragments, node: &mut Node) {
+        for range in bits(fragments.mask).map(|index| fragments.cut.range(index)) {
+            let head = Frame::fragment_head(fragments.flow.number, range.start, (range.end - range.start) as u32);
+            let len = head.len() + (range.end - range.start) as usize;
+            let batch =
+                Batch { to: &fragments.route.address, channel: Channel::Data, len, segment: len, attachment: None };
+            self.send(batch, 1, &mut |room| fragments.data.read(range.start as usize, head.write(room)), node);
+        }
+    }
+}
