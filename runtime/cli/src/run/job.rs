@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::channel::mpsc::unbounded;
 use futures::{FutureExt, StreamExt};
-use libc::{SIGCONT, SIGHUP, SIGINT, SIGPIPE, SIGSTOP, SIGTERM, SIGTSTP};
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGSTOP, SIGTERM, SIGTSTP};
 use rustix::process::{Signal, getpid, kill_process};
 use tokio::time::{Instant, sleep_until};
 use twinrail::launch::protocol::Notice;
@@ -236,6 +236,8 @@ impl Job {
             Some(rank) => format!("rank {rank} {cause}"),
             None => cause,
         };
+        // A rank that had to be killed for ignoring a signal still ended because of that signal.
+        let code = self.interrupted.filter(|_| code == 128 + SIGKILL).map_or(code, |number| 128 + number);
         if self.verdict.record(code, &message, fatal || self.interrupted.is_some()) {
             self.printer.note(format!("twinrail: {message}"));
         }
