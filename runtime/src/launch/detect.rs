@@ -93,6 +93,7 @@ impl Launcher {
     pub async fn connect(self, join_timeout: Duration) -> Result<Session, LaunchError> {
         let Self { rank, size, route } = self;
         let mut patience = Patience::new(join_timeout);
+        let at_rank_zero = rank != 0 && matches!(route, Route::Meet(_));
         let link = match route {
             Route::Run(path) => {
                 let socket = UnixStream::connect(&path).await.map_err(|error| {
@@ -105,7 +106,7 @@ impl Launcher {
             Route::Meet(meeting) => meet::attend(&meeting, rank, &mut patience).await?,
             Route::Alone => meet::host(None, size)?,
         };
-        Session::open(link, rank, size, patience).await
+        Session::open(link, rank, size, patience, at_rank_zero).await
     }
 }
 
@@ -122,16 +123,20 @@ impl Environment<'_> {
             let (rank, size) = self.place_in(&OWN)?;
             return Ok(Some(Launcher { rank, size, route: Route::Run(socket.into()) }));
         }
-        if let Some(descriptor) = self.number("PMI_FD")? {
-            let (rank, size) = self.place_in(&PMI)?;
-            let one_host = self.all_local(&PMI, size) || self.is("SLURM_STEP_NUM_NODES", 1);
-            let route = Route::Pmi { descriptor, key: self.job_key()?.unwrap_or_default(), one_host };
-            return Ok(Some(Launcher { rank, size, route }));
-        }
         let spoken = |dialect: &&Dialect| {
             self.get(dialect.rank).is_some() && (dialect.rank != TORCHRUN.rank || self.get(TORCHRUN.size[0]).is_some())
         };
-        if let Some(dialect) = DIALECTS.iter().find(spoken) {
+        let innermost = DIALECTS.iter().find(spoken);
+        if let Some(descriptor) = self.number("PMI_FD")? {
+            let (rank, size) = self.place_in(&PMI)?;
+            // If another launcher has numbered this process differently, PMI is what started that launcher.
+            if innermost.and_then(|dialect| self.place_in(dialect).ok()).is_none_or(|place| place == (rank, size)) {
+                let one_host = self.all_local(&PMI, size) || self.is("SLURM_STEP_NUM_NODES", 1);
+                let route = Route::Pmi { descriptor, key: self.job_key()?.unwrap_or_default(), one_host };
+                return Ok(Some(Launcher { rank, size, route }));
+            }
+        }
+        if let Some(dialect) = innermost {
             let (rank, size) = self.place_in(dialect)?;
             let route = if size == 1 { Route::Alone } else { Route::Meet(self.meeting(dialect, rank, size)?) };
             return Ok(Some(Launcher { rank, size, route }));
@@ -195,7 +200,7 @@ impl Environment<'_> {
                 (JOB_KEY_FILE, std::fs::read(&path).map_err(unreadable)?)
             }
         };
-        match secret.trim_ascii() {
+        match secret.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&secret).trim_ascii() {
             secret if secret.len() < MIN_KEY => Err(launch_error!(
                 "the key in {source} has {} bytes and needs at least {MIN_KEY}; make one with `openssl rand -hex 32`",
                 secret.len()

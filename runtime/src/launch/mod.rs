@@ -20,6 +20,8 @@ mod noise;
 mod pmi;
 pub mod protocol;
 mod session;
+#[cfg(test)]
+mod tests;
 
 pub use coordinator::{Action, Coordinator, Failure};
 pub use detect::{Environment, Launcher, detect};

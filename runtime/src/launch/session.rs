@@ -60,12 +60,14 @@ struct Shared {
 }
 
 impl Session {
-    /// Greets the launcher across `link`, and waits to be let in.
+    /// Greets the launcher across `link`, and waits to be let in. With `at_rank_zero`, the link leads to that
+    /// rank's process, so its end is that rank's end.
     pub(super) async fn open(
         link: RankEnd,
         rank: usize,
         size: usize,
         mut patience: Patience,
+        at_rank_zero: bool,
     ) -> Result<Self, LaunchError> {
         let Link { outgoing: requests, incoming: mut notices } = link;
         _ = requests.send(Request::Hello { version: VERSION, rank, size });
@@ -76,7 +78,7 @@ impl Session {
             None => return Err(too_late(rank, size, patience)),
         };
         let ((record, heard), (announce, events)) = (watch::channel(Heard::default()), unbounded_channel());
-        tokio::spawn(listen(notices, record, announce));
+        tokio::spawn(listen(notices, record, announce, at_rank_zero));
         Ok(Self(Arc::new(Shared { membership, patience, requests, heard, events: Mutex::new(events) })))
     }
 
@@ -155,7 +157,12 @@ impl Session {
     }
 }
 
-async fn listen(mut notices: UnboundedReceiver<Notice>, heard: watch::Sender<Heard>, events: UnboundedSender<Event>) {
+async fn listen(
+    mut notices: UnboundedReceiver<Notice>,
+    heard: watch::Sender<Heard>,
+    events: UnboundedSender<Event>,
+    at_rank_zero: bool,
+) {
     // A rank hears of a job that failed to start, or that has finished, from the call that was waiting for it.
     let mut in_job = true;
     while let Some(notice) = notices.recv().await {
@@ -176,6 +183,11 @@ async fn listen(mut notices: UnboundedReceiver<Notice>, heard: watch::Sender<Hea
         });
     }
     if in_job {
+        if at_rank_zero {
+            let cause = "went away without calling finalize";
+            heard.send_modify(|heard| heard.refusal = Some(format!("rank 0, where the ranks meet, {cause}")));
+            _ = events.send(Event::Exited { rank: 0, cause: cause.into() });
+        }
         _ = events.send(Event::LauncherLost);
     }
 }
