@@ -6,6 +6,7 @@
 
 mod launch;
 mod settings;
+mod wire;
 
 /// One parser under test.
 pub struct Target {
@@ -25,6 +26,11 @@ pub const TARGETS: &[Target] = &[
     launch::PMI_LINE,
     launch::RANK_PROTOCOL,
     settings::RAILS,
+    settings::VALUES,
+    wire::FRAME,
+    wire::HEADER,
+    wire::PACKET,
+    wire::SEAL,
 ];
 
 /// Seeds that are text.
