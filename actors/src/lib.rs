@@ -15,6 +15,7 @@
 mod card;
 mod endpoint;
 mod error;
+pub mod log;
 mod matcher;
 mod message;
 mod node;
@@ -33,4 +34,5 @@ pub use message::{Element, Envelope, Payload, Receive, Selector, Send, Summary, 
 pub use node::{
     Call, Deferred, Identity, Node, Notice, Outcome, Pending, Pool, RequestId, Subject, Traffic, Unreceived,
 };
+pub use node::{INTERNAL_CONTEXT, observer};
 pub use time::{Clock, Time};

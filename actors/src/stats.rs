@@ -1,5 +1,7 @@
 //! Counters that explain a run.
 
+mod table;
+
 use std::time::Duration;
 
 use serde::Serialize;

@@ -217,7 +217,12 @@ impl Endpoint {
                 let record = transport::Record { to: self.rank, flow, head, body: Cow::Borrowed(body), attachment };
                 node.tell(local.transport, record);
             }
-            Link::Network(network) => network.outflow.push(&head, body),
+            Link::Network(network) => {
+                network.outflow.push(&head, body);
+                if let Some(flow) = flow.filter(|_| node.is_traced()) {
+                    network.labels.add(network.outflow.held(), head.len() + body.len(), flow);
+                }
+            }
             Link::Loop => node.tell(self.id, Frames { bytes: [&head, body].concat().into(), attachment }),
             Link::Connecting(_) | Link::Failed(_) => {}
         }

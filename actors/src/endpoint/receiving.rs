@@ -12,6 +12,7 @@ use twinrail_transports::memory::Data;
 use super::{Endpoint, Link};
 use crate::matcher::{self, Announcement, Body, Matcher, Message};
 use crate::node::{Charge, Credit, Flow, Id, MESSAGE_COST, letter};
+use crate::observer::Event;
 use crate::ranges::Ranges;
 use crate::wire::{Frame, Withdrawal};
 use crate::{Element, Envelope, ErrorKind, Failure, Node, Summary, Time, tags, transport};
@@ -191,6 +192,7 @@ impl Endpoint {
         };
         let (Envelope { context, tag, stamp }, number) = (envelope, self.stats.messages_received);
         let summary = Summary { source: self.rank, tag, stamp, len, element, number, arrival: node.arrivals };
+        node.requests.report(|| Event::Arrived { context, summary: &summary });
         node.arrivals += 1;
         self.stats.messages_received += 1;
         self.stats.bytes_received = self.stats.bytes_received.wrapping_add(len as u64);

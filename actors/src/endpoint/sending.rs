@@ -11,6 +11,7 @@ use twinrail_transports::memory::Data;
 use super::transfer::Outgoing;
 use super::{Endpoint, Link};
 use crate::node::{Credit, Flow, MESSAGE_COST, Place, letter};
+use crate::observer::{Event, MarkKind};
 use crate::wire::Frame;
 use crate::{Element, ErrorKind, Node, Outcome, Payload, RequestId, Send, tags};
 
@@ -152,6 +153,12 @@ impl Endpoint {
     #[inline(always)]
     fn send(&mut self, request: RequestId, send: Send<'_>, node: &mut Node) {
         let (element, flow) = (self.element_number(send.element, node), self.flow_out(self.sending.next, node));
+        node.requests.report(|| Event::Sent {
+            request: request.0,
+            flow,
+            envelope: send.envelope,
+            len: send.payload.len(),
+        });
         self.sending.next += 1;
         self.sending.user_messages += u64::from(tags::is_user(send.envelope.tag));
         self.stats.bytes_sent += send.payload.len() as u64;
@@ -221,7 +228,7 @@ impl Endpoint {
         self.stats.rendezvous_sent += 1;
         if starved {
             self.stats.credit_stalls += 1;
-            tracing::debug!(target: "twinrail::mark", rank = flow.source, mark = "credit_stall", peer = self.rank);
+            node.mark(MarkKind::CreditStall.about(Some(flow)), format_args!("a send is out of credit"));
         }
 
         let moves = in_process && matches!(payload, Payload::Given(_) | Payload::Borrowed(_));

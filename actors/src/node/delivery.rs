@@ -7,6 +7,7 @@ use std::panic::{self, AssertUnwindSafe};
 use actix::dev::{Envelope, EnvelopeProxy, OneshotSender, ToEnvelope};
 use actix::{Actor, ActorContext, ActorState, Handler, Message};
 
+use super::observer::ActorKind;
 use super::{Id, Node, Slots};
 use crate::ErrorKind;
 use crate::endpoint::Endpoint;
@@ -17,8 +18,10 @@ use crate::vfrag::Vfrag;
 
 /// The user's message that a delivery is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Flow {
+pub struct Flow {
+    /// Its sender.
     pub source: u32,
+    /// Its receiver.
     pub destination: u32,
     /// Its place among the messages from `source` to `destination`.
     pub number: u64,
@@ -108,10 +111,10 @@ macro_rules! residents {
         }
 
         impl AnyId {
-            fn describe(self) -> (&'static str, u32) {
+            pub(super) fn describe(self) -> (ActorKind, u32) {
                 match self {
-                    Self::Program => ("Program", 0),
-                    $(Self::$actor(id) => (stringify!($actor), id.index),)+
+                    Self::Program => (ActorKind::Program, 0),
+                    $(Self::$actor(id) => (ActorKind::$actor, id.index),)+
                 }
             }
 
@@ -192,7 +195,7 @@ impl Node {
         A: Resident + Recover + Handler<M> + Handler<M::Owned>,
         M: Letter,
     {
-        if M::TRACED && tracing::level_enabled!(tracing::Level::TRACE) {
+        if M::TRACED && self.is_traced() {
             self.trace(A::erase(to), M::NAME, message.flow(self.identity.rank));
         }
         let in_place = self.in_place;
@@ -260,27 +263,9 @@ impl Node {
         let (name, _) = self.current.describe();
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         let problem = format!("a {name} actor panicked: {}", text.unwrap_or("no message"));
-        tracing::warn!(rank = self.identity.rank, "{problem}");
+        crate::log!(WARN, rank = self.identity.rank, "{problem}");
         if !actor.recover(self) {
             self.fail(ErrorKind::Broken(problem.into()));
         }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn trace(&self, to: AnyId, kind: &'static str, flow: Option<Flow>) {
-        let ((from, from_id), (to, to_id)) = (self.current.describe(), to.describe());
-        tracing::trace!(
-            target: "twinrail::delivery",
-            rank = self.identity.rank,
-            from,
-            from_id,
-            to,
-            to_id,
-            kind,
-            source = flow.map(|flow| flow.source),
-            destination = flow.map(|flow| flow.destination),
-            number = flow.map(|flow| flow.number),
-        );
     }
 }

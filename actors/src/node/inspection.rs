@@ -47,6 +47,37 @@ pub struct Traffic {
 }
 
 impl Node {
+    /// Its rank in the world.
+    pub fn rank(&self) -> u32 {
+        self.identity.rank
+    }
+
+    /// Whether it has been closed, or has failed.
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// The operation that was posted last.
+    pub fn last_call(&self) -> Option<Call> {
+        self.requests.last_call
+    }
+
+    /// Adds one to the age of each awaited operation, and returns the greatest.
+    ///
+    /// A watch that calls this at intervals finds long waits, and no operation has to read the clock.
+    pub fn age_waits(&mut self) -> u8 {
+        let older = |age: &mut u8| {
+            *age = age.saturating_add(1);
+            *age
+        };
+        self.requests.ages().flatten().map(older).max().unwrap_or(0)
+    }
+
+    /// Stops the operations that are awaited now from ageing, because they have been reported.
+    pub fn excuse_waits(&mut self) {
+        self.requests.ages().for_each(|age| *age = None);
+    }
+
     /// The counters.
     pub fn stats(&self) -> Stats {
         let mut peers: Vec<_> = self.residents.endpoints.idle().map(|endpoint| endpoint.stats(&self.peers)).collect();

@@ -7,12 +7,13 @@
 //! | `driving` | What the node's driver calls: polling, flushing, timers, parking |
 //! | `peers` | Who is reachable how, and who has failed |
 //! | `budget`, `pool` | Credit and buffers, which the actors share |
-//! | `inspection` | Counters and reports |
+//! | `inspection`, `observer` | Counters and reports; events as they happen |
 
 mod budget;
 mod delivery;
 mod driving;
 mod inspection;
+pub mod observer;
 mod operations;
 mod peers;
 mod pool;
@@ -34,7 +35,7 @@ pub(crate) use peers::Peers;
 pub use pool::Pool;
 pub(crate) use requests::Place;
 use requests::Requests;
-pub use requests::{Call, Outcome, RequestId, Subject};
+pub use requests::{Call, INTERNAL_CONTEXT, Outcome, RequestId, Subject};
 use rustc_hash::FxHashMap;
 pub(crate) use slots::Id;
 use slots::Slots;
@@ -80,6 +81,8 @@ pub struct Node {
     /// The actor whose handler is running, and whether it has asked to stop.
     current: AnyId,
     stopping: bool,
+    /// While the node is traced, the messages in the packets of the next delivery.
+    pub(crate) carried: Vec<Flow>,
     alarms: BTreeSet<(Time, Alarm)>,
 
     /// Who is told `Flush` once the mailboxes are empty.
@@ -123,6 +126,7 @@ impl Node {
             ready: VecDeque::new(),
             current: AnyId::Program,
             stopping: false,
+            carried: Vec::new(),
             alarms: BTreeSet::new(),
             due_endpoints: VecDeque::new(),
             due_transports: Vec::new(),
@@ -170,7 +174,8 @@ impl Node {
 
     #[cold]
     fn start_matcher(&mut self, context: u64) -> Id<Matcher> {
-        let id = self.start(|id, node| Matcher::new(id, context, node.closed || node.is_released(context)));
+        let closed = self.closed && context != INTERNAL_CONTEXT || self.is_released(context);
+        let id = self.start(|id, _| Matcher::new(id, context, closed));
         self.contexts.insert(context, id);
         id
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::{Alarm, Call, Node, Outcome, Place, RequestId, Subject};
+use super::{Alarm, Call, INTERNAL_CONTEXT, Node, Outcome, Place, RequestId, Subject};
 use crate::{ErrorKind, Receive, Send, endpoint, matcher};
 
 impl Node {
@@ -12,7 +12,7 @@ impl Node {
     #[inline(always)]
     fn post_request(&mut self, call: Call, subject: Subject, start: impl FnOnce(&mut Self, RequestId)) -> RequestId {
         let request = self.requests.add(call, subject);
-        if self.closed {
+        if self.closed && (self.fatal.is_some() || !subject.is_internal()) {
             self.requests.complete(request, self.fatal.clone().unwrap_or(ErrorKind::Finalized).into());
         } else {
             self.time_has_passed();
@@ -153,7 +153,8 @@ impl Node {
     pub fn close(&mut self, call: Call) -> RequestId {
         self.post_request(call, Subject::External, |node, request| {
             (node.closed, node.draining) = (true, Some(request));
-            for matcher in node.matchers() {
+            let internal = node.existing_matcher(INTERNAL_CONTEXT);
+            for matcher in node.matchers().into_iter().filter(|&matcher| Some(matcher) != internal) {
                 node.tell(matcher, matcher::Close);
             }
             node.release_bursts();

@@ -31,6 +31,8 @@ pub(crate) struct Peers {
     pub nics: Vec<Nic>,
     pub local: Option<(Id<Transport>, Kind)>,
     endpoints: FxHashMap<u32, Id<Endpoint>>,
+    /// Each Endpoint's peer, by the Endpoint's index.
+    pub ranks: Vec<u32>,
     pub failures: Vec<Failure>,
     pub notices: Vec<Notice>,
 }
@@ -43,6 +45,7 @@ impl Peers {
             nics: Vec::new(),
             local: None,
             endpoints: FxHashMap::default(),
+            ranks: Vec::new(),
             failures: Vec::new(),
             notices: Vec::new(),
         }
@@ -85,6 +88,7 @@ impl Node {
     #[cold]
     fn start_endpoint(&mut self, rank: u32) -> Id<Endpoint> {
         self.budget.open();
+        self.peers.ranks.push(rank);
         self.start(|id, node| {
             node.peers.endpoints.insert(rank, id);
             Endpoint::new(id, rank, node)
@@ -153,10 +157,13 @@ impl Node {
         if self.peers.failure_of(rank).is_some() {
             return;
         }
-        if !self.closed {
-            tracing::warn!(rank = self.identity.rank, peer = rank, "rank {rank} failed: {}", failure.cause);
-        }
         self.peers.failures.push(failure.clone());
+        // Every rank hears of it, so only the lowest that is left warns.
+        if !self.closed && (0..self.identity.rank).all(|lower| self.peers.failure_of(lower).is_some()) {
+            crate::log!(WARN, rank = self.identity.rank, peer = rank, "rank {rank} failed: {}", failure.cause);
+        } else {
+            crate::log!(INFO, rank = self.identity.rank, peer = rank, "rank {rank} failed: {}", failure.cause);
+        }
         if let Some(&endpoint) = self.peers.endpoints.get(&rank) {
             self.tell(endpoint, endpoint::Fail(failure.clone().into()));
         }

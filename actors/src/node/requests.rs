@@ -8,11 +8,15 @@ use slab::Slab;
 use smallvec::SmallVec;
 use twinrail_transports::memory::Data;
 
+use super::observer::{Event, Observer};
 use crate::{ErrorKind, Payload, Selector, Summary, Time};
+
+/// The communicator on which the runtime gathers hang reports and traces. It stays open when its node is closed.
+pub const INTERNAL_CONTEXT: u64 = u64::MAX;
 
 /// Names a posted operation until its outcome is taken or it is abandoned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct RequestId(u32);
+pub struct RequestId(pub(crate) u32);
 
 /// Where in the program an operation was posted.
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +76,14 @@ pub enum Subject {
     External,
 }
 
+impl Subject {
+    /// Whether it is on the [`INTERNAL_CONTEXT`].
+    #[inline]
+    pub fn is_internal(&self) -> bool {
+        matches!(self, Self::Send { context: INTERNAL_CONTEXT, .. } | Self::Receive { context: INTERNAL_CONTEXT, .. })
+    }
+}
+
 /// Where the actor that serves a pending request keeps it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
@@ -87,6 +99,10 @@ pub(crate) struct Request {
     pub place: Place,
     outcome: Option<Outcome>,
     abandoned: bool,
+    /// Whether the observer has been told that it is awaited.
+    pub noted: bool,
+    /// See [`Node::age_waits`](super::Node::age_waits). `None` once it has been reported.
+    age: Option<u8>,
     waker: Option<Waker>,
     /// Its place in `Requests::waiters`.
     waiter: Option<u32>,
@@ -100,14 +116,37 @@ pub(crate) struct Requests {
     /// To be woken, and to be dropped, once the node's lock is released.
     pub due: SmallVec<[Waker; 2]>,
     pub garbage: Vec<Outcome>,
+    pub observer: Option<Box<dyn Observer>>,
+    pub last_call: Option<Call>,
 }
 
 impl Requests {
     #[inline(always)]
     pub fn add(&mut self, call: Call, subject: Subject) -> RequestId {
-        let place = Place::Unknown;
-        let request = Request { call, subject, place, outcome: None, abandoned: false, waker: None, waiter: None };
-        RequestId(self.table.insert(request) as u32)
+        let (place, noted, age, abandoned) = (Place::Unknown, false, Some(0), false);
+        let request = Request { call, subject, place, outcome: None, abandoned, noted, age, waker: None, waiter: None };
+        let request = self.table.insert(request) as u32;
+        if !subject.is_internal() {
+            self.last_call = Some(call);
+        }
+        self.report(|| Event::Posted { request, call, subject });
+        RequestId(request)
+    }
+
+    #[inline(always)]
+    pub fn report<'a>(&self, event: impl FnOnce() -> Event<'a>) {
+        if let Some(observer) = &self.observer {
+            std::hint::cold_path();
+            observer.observe(&event());
+        }
+    }
+
+    /// The ages of the operations that wait for other ranks, have a task waiting for them, and are not yet reported.
+    pub fn ages(&mut self) -> impl Iterator<Item = &mut Option<u8>> {
+        let waits = self.table.iter_mut().map(|(_, it)| it).filter(|it| it.waker.is_some() && it.age.is_some());
+        waits
+            .filter(|it| !it.subject.is_internal() && !matches!(it.subject, Subject::Sleep { .. }))
+            .map(|it| &mut it.age)
     }
 
     #[inline(always)]
@@ -117,6 +156,7 @@ impl Requests {
 
     #[inline(always)]
     pub fn complete(&mut self, id: RequestId, outcome: Outcome) {
+        self.report(|| Event::Completed { request: id.0, outcome: &outcome });
         let request = self.get(id);
         debug_assert!(request.outcome.is_none());
         // There was no outcome. Forgetting that spares the hot path the code to drop one.

@@ -10,7 +10,7 @@ use std::time::Duration;
 pub use twinrail_transports::interfaces::Filter;
 pub use twinrail_transports::udp::Backend;
 use value::Value;
-pub use value::{Encryption, TransportKind};
+pub use value::{Encryption, StatsFormat, TransportKind};
 
 use crate::wire::Frame;
 
@@ -152,10 +152,20 @@ settings! {
     /// Whether a message for an idle actor is handled at once. Off, every message goes through a mailbox, for tests.
     in_place: bool = "on";
 
-    /// What to log on standard error, in the syntax of `tracing-subscriber`'s filters.
+    /// What to log on standard error besides warnings: a level, `TARGET=LEVEL`, `rank=N` or `actor=NAME`, with commas.
     log: Option<String> = "";
     /// The file to which a trace of the job is written.
     trace: Option<PathBuf> = "";
+    /// The most that a job's ranks record between them. Past it, a trace keeps the newest events.
+    trace_limit: usize = "128MiB" in 0..=1 << 36;
+    /// How long an operation is awaited before the job prints a hang report; `0s` is never.
+    hang_timeout: Duration = "30s" in Duration::ZERO..=YEAR;
+    /// How each rank prints its counters on standard error when it ends: `off`, `table` or `json`.
+    stats: StatsFormat = "off";
+    /// How often the counters are printed meanwhile; `0s` is never.
+    stats_interval: Duration = "0s" in Duration::ZERO..=YEAR;
+    /// Whether each printing shows what was counted since the one before, instead of totals.
+    stats_differences: bool = "off";
 }
 
 fn within<T: Value + PartialOrd + Debug>(value: &T, limits: RangeInclusive<T>) -> Result<(), String> {

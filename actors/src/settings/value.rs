@@ -140,10 +140,22 @@ pub enum TransportKind {
     Udp,
 }
 
+/// How counters are printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StatsFormat {
+    /// Not at all.
+    Off,
+    /// For people.
+    Table,
+    /// As one object on a line.
+    Json,
+}
+
 const ON: bool = true;
 const OFF: bool = false;
 
 words!(bool { ON => "on" | "true" | "yes" | "1", OFF => "off" | "false" | "no" | "0" });
+words!(StatsFormat { StatsFormat::Off => "off" | "0", StatsFormat::Table => "table" | "on" | "1", StatsFormat::Json => "json" });
 words!(Encryption { Encryption::Auto => "auto", Encryption::Always => "always", Encryption::Never => "never" });
 words!(TransportKind { TransportKind::SharedMemory => "shm" | "shared_memory", TransportKind::Udp => "udp" });
 words!(Backend { Backend::Auto => "auto", Backend::IoUring => "io_uring" | "io-uring", Backend::Sockets => "sockets" });

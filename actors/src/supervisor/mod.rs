@@ -15,6 +15,7 @@ use twinrail_transports::memory::Data;
 
 use crate::endpoint::{self, Endpoint, PathId};
 use crate::node::{Flow, Id, Recover, Tick, letter};
+use crate::observer::MarkKind;
 use crate::transport::{self, Transport};
 use crate::vfrag::{self, Vfrag};
 use crate::wire::Cut;
@@ -166,6 +167,7 @@ impl Handler<Crashed> for VfragSupervisor {
             let problem = format!("a message's vfrags crashed {} times, past TWINRAIL_RESTART_LIMIT", transfer.crashes);
             return node.fail(ErrorKind::Broken(problem.into()));
         }
+        node.mark(MarkKind::Restart.about(Some(transfer.flow)), format_args!("a vfrag restarted"));
         self.restarts += 1;
         self.release(vfrag, node);
     }

@@ -20,6 +20,7 @@ use twinrail_transports::memory::Data;
 use twinrail_transports::{Address, Arrival, Batch, Kind, Medium, Sweep};
 
 use crate::node::{Flow, Flush, Id, Letter, Recover, Tick, letter};
+use crate::observer::{Event, MarkKind};
 use crate::stats::RailStats;
 use crate::vfrag::Vfrag;
 use crate::wire::{Cut, Header};
@@ -224,7 +225,8 @@ impl Transport {
             self.batches += 1;
             self.stats.packets_sent += u64::from(packets);
             self.stats.bytes_sent += batch.len as u64;
-            let sent = self.medium.send(batch, fill);
+            let (bytes, sent) = (batch.len, self.medium.send(batch, fill));
+            node.requests.report(|| Event::Transmitted { transport: self.id.index, bytes });
             self.check(sent, node);
             node.flush_transport(self.id);
         }
@@ -266,7 +268,7 @@ impl Transport {
     fn medium_failed(&mut self, error: &io::Error, node: &mut Node) {
         let problem = format!("{} failed: {error}", self.stats.name);
         if self.kind == Kind::Network {
-            tracing::warn!(rank = node.identity.rank, "{problem}");
+            crate::log!(WARN, rank = node.identity.rank, "{problem}");
             self.go_down("its Transport failed", node);
         } else {
             node.fail(ErrorKind::Broken(problem.into()));
@@ -281,7 +283,7 @@ impl Transport {
         let exhausted = self.crashes_in_a_row > node.settings.restart_limit;
         if exhausted {
             let (rail, limit) = (&self.stats.name, node.settings.restart_limit);
-            tracing::warn!(rank = node.identity.rank, rail, "{rail} is given up after {limit} restarts in a row");
+            crate::log!(WARN, rank = node.identity.rank, rail, "{rail} is given up after {limit} restarts in a row");
         }
         let restart = if exhausted { Time::NEVER } else { now + pause };
         (self.down_until, self.backlog) = (Some(restart), 0);
@@ -296,7 +298,7 @@ impl Transport {
         let reopened = self.medium.reopen();
         if self.check(reopened, node).is_some() {
             let rail = &self.stats.name;
-            tracing::info!(target: "twinrail::mark", rank = node.identity.rank, mark = "restart", rail, "{rail} restarted");
+            node.mark(MarkKind::Restart.on(rail, None), format_args!("{rail} restarted"));
             self.tell_endpoints(None, node);
         }
     }

@@ -10,6 +10,7 @@ use twinrail_transports::{Address, Batch, Channel, Profile};
 
 use super::{Fragments, Route, Transport};
 use crate::node::letter;
+use crate::observer::MarkKind;
 use crate::stats::RailStats;
 use crate::wire::{Cut, Header, Piece, Seal, bits};
 use crate::{Node, Time, endpoint};
@@ -78,7 +79,7 @@ impl Gate {
         };
         if !self.seal.open(&header, packet) {
             stats.crc_failures += 1;
-            tracing::debug!(target: "twinrail::mark", rank = us.rank, mark = "crc_failure", rail = stats.name);
+            node.mark(MarkKind::CrcFailure.on(&stats.name, None), format_args!("a damaged packet was dropped"));
             return None;
         }
         Some(header)

@@ -14,6 +14,7 @@ use super::{Network, PathId};
 use crate::endpoint::receiving::Coverage;
 use crate::endpoint::{Endpoint, Link};
 use crate::node::{Flow, letter};
+use crate::observer::{Mark, MarkKind};
 use crate::wire::{Ack, Header, Packet, Piece, Seal, bits, spread};
 use crate::{Node, Time, supervisor, vfrag};
 
@@ -217,21 +218,27 @@ impl Network {
                 }
             } else {
                 path.window.shrink(lost.count_ones(), flight.sent, mtu, queueing, now);
+                let flow = match flight.load {
+                    Load::Fragments { number, .. } => {
+                        Some(Flow { source: node.identity.rank, destination: self.peer, number })
+                    }
+                    Load::Stream(cut) => self.labels.within(cut.range(lost.trailing_zeros())).next(),
+                    Load::Ping | Load::MtuProbe => None,
+                };
+                let mark = MarkKind::Resend.on(path.rail(&node.peers), Some(self.peer));
+                let packets = lost.count_ones();
+                node.mark(Mark { flow, lasted: now - flight.sent, ..mark }, format_args!("packets lost: {packets}"));
                 (resends, longest_lost) = (resends + u64::from(lost.count_ones()), longest_lost.max(flight.len));
             }
         }
         path.mtu.observe(longest_acked, longest_lost, now);
         if resends > 0 {
             *if timed_out { &mut path.stats.timeout_resends } else { &mut path.stats.fast_resends } += resends;
-            let (rank, rail) = (node.identity.rank, path.rail(&node.peers));
-            tracing::debug!(target: "twinrail::mark", rank, mark = "resend", peer = self.peer, rail, packets = resends);
         }
         if shrunk {
-            let (rank, peer, rail, len) = (node.identity.rank, self.peer, path.rail(&node.peers), path.mtu.proven);
-            tracing::warn!(
-                target: "twinrail::mark", rank, mark = "mtu", peer, rail,
-                "{rail} now carries packets of only {len} bytes to rank {peer}"
-            );
+            let (peer, rail, len) = (self.peer, path.rail(&node.peers), path.mtu.proven);
+            let text = format_args!("{rail} now carries packets of only {len} bytes to rank {peer}");
+            node.mark(MarkKind::Mtu.on(rail, Some(peer)), text);
             self.evacuate(index, node);
         }
         if resends > 0 || !self.paths[index].is_up() {

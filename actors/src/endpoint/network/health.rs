@@ -14,6 +14,7 @@ use super::window::Window;
 use super::{Network, PathId};
 use crate::endpoint::{Endpoint, Link};
 use crate::node::{Peers, letter};
+use crate::observer::{Mark, MarkKind};
 use crate::wire::bits;
 use crate::{Node, Time};
 
@@ -144,10 +145,10 @@ impl Network {
         if path.health == (Health::Probing { small: true }) && path.mtu.proven > 0 {
             path.health = Health::Up;
             if path.trouble.take().is_some() {
-                let (rank, peer, rail) = (node.identity.rank, self.peer, path.rail(&node.peers));
-                tracing::warn!(
-                    target: "twinrail::mark", rank, mark = "rail_up", peer, rail, "{rail} to rank {peer} is back in use"
-                );
+                let (peer, rail) = (self.peer, path.rail(&node.peers));
+                let lasted = if self.preferred.is_none() { now - path.failed_at } else { Duration::ZERO };
+                let mark = Mark { lasted, ..MarkKind::RailUp.on(rail, Some(peer)) };
+                node.mark(mark, format_args!("{rail} to rank {peer} is back in use"));
             }
             self.choose_preferred();
         } else if path.window.loss() > TOO_LOSSY
@@ -165,6 +166,7 @@ impl Network {
             return;
         }
         path.lanes.iter_mut().for_each(|lane| lane.abandon(&mut self.fates));
+        let lasted = self.fates.iter().map(|fate| now - fate.flight.sent).max().unwrap_or_default();
         for fate in self.fates.drain(..).filter(|fate| fate.flight.cost() > 0) {
             path.stats.timeout_resends += u64::from(fate.lost.count_ones());
             if let Load::Stream(cut) = fate.flight.load {
@@ -179,14 +181,13 @@ impl Network {
         self.evacuate(index, node);
         self.choose_preferred();
 
-        let (rank, peer, rail) = (node.identity.rank, self.peer, self.paths[index].rail(&node.peers));
+        let (peer, rail) = (self.peer, self.paths[index].rail(&node.peers));
         let sequel = match self.preferred {
             Some(other) => format!("its traffic moves to {}", self.paths[other].rail(&node.peers)),
             None => "no other rail is up, so messages wait".into(),
         };
-        tracing::warn!(
-            target: "twinrail::mark", rank, mark = "failover", peer, rail, "{rail} to rank {peer} failed: {why}; {sequel}"
-        );
+        let mark = Mark { lasted, ..MarkKind::Failover.on(rail, Some(peer)) };
+        node.mark(mark, format_args!("{rail} to rank {peer} failed: {why}; {sequel}"));
         if self.preferred.is_none() {
             self.paths.iter_mut().filter(|path| matches!(path.health, Health::Held(_))).for_each(Path::start_probing);
         }

@@ -5,10 +5,11 @@
 //! | `transmit`, `arrive` | What leaves on which path; what an arriving packet or ack changes |
 //! | `health` | When a path fails, and when it returns |
 //! | `path`, `lane`, `receipts` | One pair of NICs; our packets on it; the peer's |
-//! | `stream`, `window`, `round_trip`, `mtu` | One decision each |
+//! | `stream`, `labels`, `window`, `round_trip`, `mtu` | One decision each |
 
 mod arrive;
 mod health;
+mod labels;
 mod lane;
 mod mtu;
 mod path;
@@ -20,6 +21,7 @@ mod window;
 
 pub(crate) use arrive::Datagrams;
 pub(crate) use health::{Overdue, RailChanged};
+use labels::Labels;
 use lane::Fate;
 use path::Path;
 use stream::{Inflow, Outflow};
@@ -42,6 +44,7 @@ pub(super) struct Network {
     /// The path for small messages; `None` if no path is up.
     preferred: Option<usize>,
     pub outflow: Outflow,
+    pub labels: Labels,
     inflow: Inflow,
     /// The last send's turn and time, and whether the tail of a burst is being held.
     last_send: (u64, Time),
@@ -63,6 +66,7 @@ impl Network {
             paths,
             preferred: None,
             outflow: Outflow::default(),
+            labels: Labels::default(),
             inflow: Inflow::default(),
             last_send: (u64::MAX, Time::default()),
             holding: false,

@@ -30,6 +30,11 @@ impl Outflow {
         self.bytes.is_empty()
     }
 
+    /// The offsets of the bytes that it holds.
+    pub fn held(&self) -> Range<u64> {
+        self.base..self.base + self.bytes.len() as u64
+    }
+
     /// The bytes that have never been sent.
     #[inline]
     pub fn unsent(&self) -> u64 {

@@ -89,6 +89,9 @@ impl Network {
             let (count, len) = (cut.count(), path.overhead(false) + piece.min(lead + bytes.len()));
             path.stats.sent.messages += u64::from(count);
             let route = path.launch(channel, Flight { load: Load::Stream(cut), count, len, sent: now }, resend);
+            if node.is_traced() {
+                node.carried.extend(self.labels.within(start..start + bytes.len() as u64));
+            }
             let filling = Filling::Stream(cut, Cow::Borrowed(bytes));
             node.tell(route.transport, Packets { route, acks: Cow::Borrowed(&self.acks), filling });
         }
