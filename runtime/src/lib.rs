@@ -2,3 +2,6 @@
 
 #[doc(hidden)]
 pub mod launch;
+mod observe;
+
+pub use observe::trace;

@@ -2,6 +2,7 @@
 
 mod completions;
 pub mod run;
+pub mod trace;
 
 use std::process::ExitCode;
 
@@ -18,6 +19,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Options),
+    Trace(trace::Options),
     Completions(completions::Options),
     /// Looks after one host's ranks for `twinrail run`.
     #[command(hide = true)]
@@ -28,6 +30,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse_from(run::respell(std::env::args_os().collect())).command {
         Command::Run(options) => run::main(options),
+        Command::Trace(options) => trace::main(&options),
         Command::Completions(options) => completions::main(&options),
         Command::Agent => run::agent::main(),
     };

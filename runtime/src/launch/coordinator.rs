@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::protocol::{Membership, Notice, Request};
+use crate::observe::name_ranks;
 
 /// The longest cause, in bytes, that is sent to every rank. The user reads the whole message.
 const MAX_CAUSE: usize = 1024;
@@ -160,7 +161,7 @@ impl Coordinator {
         if !missing.is_empty() {
             self.obstruct(format!(
                 "{} of {} did not join within {waited:?}; check that every rank starts, or raise TWINRAIL_JOIN_TIMEOUT",
-                name_ranks(&missing),
+                name_ranks(missing.iter().map(|&rank| rank as u32)),
                 self.job.size
             ));
         }
@@ -238,16 +239,4 @@ impl Coordinator {
         let actions: Vec<_> = self.listeners().map(|rank| Action::Tell(rank, notice.clone())).collect();
         self.actions.extend(actions);
     }
-}
-
-/// "rank 3" or "ranks 1, 4-7", from ranks in ascending order.
-fn name_ranks(ranks: &[usize]) -> String {
-    const MAX_RUNS: usize = 32;
-    let mut runs = ranks.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    let named = runs.by_ref().take(MAX_RUNS).collect::<Vec<_>>().join(", ");
-    let more = if runs.next().is_some() { format!(" and more ({} in all)", ranks.len()) } else { String::new() };
-    format!("rank{} {named}{more}", if ranks.len() == 1 { "" } else { "s" })
 }

@@ -1,0 +1,216 @@
+//! Turning what a node observes into records.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use twinrail_actors::observer::{Event, Flow, Mark, Observer};
+use twinrail_actors::{Clock, Envelope, INTERNAL_CONTEXT, Node, Outcome, Selector, Subject, tags};
+
+use super::model::{Ending, Name, Role};
+use super::part::{Header, MessageId, Note, Record, Stream};
+use super::store::{Store, Writer};
+use super::{TRAFFIC_INTERVAL, file};
+
+/// The part that the ranks of this process record into.
+pub(crate) struct Recording {
+    store: Arc<Store>,
+    clock: Clock,
+    pub path: PathBuf,
+}
+
+impl Recording {
+    /// Starts the part of `rank` and any later ones, in a job of `size`. It keeps the newest `limit` bytes.
+    pub fn start(directory: &Path, run: u64, rank: u32, size: u32, limit: usize, clock: Clock) -> io::Result<Self> {
+        let (file, path) = file::create_part(directory, run, rank)?;
+        // The first reading starts the clock, which takes longer than reading it.
+        clock.now();
+        let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+        let header = Header::new(run, size, wall.saturating_sub(clock.now().0));
+        Ok(Self { store: Arc::new(Store::new(file, &header, limit)?), clock, path })
+    }
+
+    /// Records what a node does from now on.
+    pub fn attach(&self, node: &mut Node, host: &str) -> Recorder {
+        let (rank, store) = (node.rank(), self.store.clone());
+        let rails: Vec<_> = node.stats().rails.iter().map(|rail| store.name(&[&rail.name])).collect();
+        store.note(&Note::Rank { rank, host: store.name(&[host]), rails: rails.as_slice().into() });
+        let recorder = Recorder(Arc::new(Mutex::new(State {
+            rank,
+            store,
+            clock: self.clock.clone(),
+            time: 0,
+            events: Writer::new(rank, Stream::Events),
+            deliveries: Writer::new(rank, Stream::Deliveries),
+            names: FxHashMap::default(),
+            traffic: vec![(0, 0); rails.len()],
+            stopped: false,
+        })));
+        node.observe(Box::new(recorder.clone()));
+        recorder
+    }
+
+    /// The part as it stands. Its recorders should have stopped.
+    pub fn read(&self) -> io::Result<Vec<u8>> {
+        self.store.read()
+    }
+}
+
+/// Records one rank.
+#[derive(Clone)]
+pub(crate) struct Recorder(Arc<Mutex<State>>);
+
+struct State {
+    rank: u32,
+    store: Arc<Store>,
+    clock: Clock,
+    /// The last record's time. Each is later than the one before, so times give the order even on a virtual clock.
+    time: u64,
+    events: Writer,
+    deliveries: Writer,
+    /// By the address of a static text, and of its source line if it has one.
+    names: FxHashMap<(usize, usize, usize), Name>,
+    /// For each Transport, when its sample began and the bytes in it.
+    traffic: Vec<(u64, u64)>,
+    stopped: bool,
+}
+
+impl Recorder {
+    /// Records no more. The rank has `finished` if it got to `finalize`.
+    pub fn stop(&self, finished: bool) {
+        let state = &mut *self.0.lock();
+        if !std::mem::replace(&mut state.stopped, true) {
+            (0..state.traffic.len()).for_each(|transport| state.end_sample(transport));
+            finished.then(|| state.write(&Record::Finish));
+        }
+    }
+
+    pub(super) fn open_span(&self, span: u64, metadata: &'static tracing::Metadata<'static>, fields: &str) {
+        let state = &mut *self.0.lock();
+        if !state.stopped {
+            let line = || format!("{}:{}", metadata.file().unwrap_or(metadata.target()), metadata.line().unwrap_or(0));
+            let call = state.call(metadata.name(), metadata, line);
+            state.write(&Record::Open { span, call, fields });
+        }
+    }
+
+    pub(super) fn close_span(&self, span: u64) {
+        let state = &mut *self.0.lock();
+        (!state.stopped).then(|| state.write(&Record::Close { span }));
+    }
+}
+
+impl Observer for Recorder {
+    fn observe(&self, event: &Event<'_>) {
+        let state = &mut *self.0.lock();
+        if !state.stopped {
+            state.observe(event);
+        }
+    }
+}
+
+impl State {
+    #[inline]
+    fn observe(&mut self, event: &Event<'_>) {
+        let record = match *event {
+            Event::Delivery { from, to, kind, flow } => {
+                let kind = *self
+                    .names
+                    .entry((kind.as_ptr().addr(), kind.len(), 0))
+                    .or_insert_with(|| self.store.name(&[kind]));
+                let time = self.tick();
+                return self.deliveries.write(
+                    &self.store,
+                    time,
+                    &Record::Delivery { from, to, kind, message: flow.map(id) },
+                );
+            }
+            Event::Transmitted { transport, bytes } => {
+                let transport = transport as usize;
+                if self.time - self.traffic[transport].0 >= TRAFFIC_INTERVAL {
+                    self.end_sample(transport);
+                }
+                return self.traffic[transport].1 += bytes as u64;
+            }
+            Event::Posted { subject, .. } if subject.is_internal() => return,
+            Event::Posted { request, call, subject } => {
+                let (role, peer) = match subject {
+                    Subject::Send { to, .. } => (Role::Send, Some(to)),
+                    Subject::Receive { selector: Selector::Matching { source, .. }, .. } => (Role::Receive, source),
+                    Subject::Receive { .. } => (Role::Receive, None),
+                    Subject::Sleep { .. } => (Role::Sleep, None),
+                    Subject::External => (Role::Whole, None),
+                };
+                let line = || format!("{}:{}", call.location.file(), call.location.line());
+                Record::Post { request, call: self.call(call.operation, call.location, line), role, peer }
+            }
+            Event::Awaited { request } => Record::Await { request },
+            Event::Sent { flow, envelope: Envelope { context: INTERNAL_CONTEXT, .. }, .. } => {
+                Record::Signal { message: id(flow), arrived: false }
+            }
+            Event::Sent { request, flow, envelope, len } => {
+                Record::Send { request, number: flow.number, tag: user_tag(envelope.tag), bytes: len as u64 }
+            }
+            Event::Arrived { context: INTERNAL_CONTEXT, summary } => {
+                Record::Signal { message: (summary.source, self.rank, summary.number), arrived: true }
+            }
+            Event::Arrived { summary: it, .. } => {
+                Record::Arrive { source: it.source, number: it.number, tag: user_tag(it.tag), bytes: it.len as u64 }
+            }
+            Event::Completed { request, outcome } => {
+                let (ending, found) = match outcome {
+                    Outcome::Received(it, _) | Outcome::Probed(it) | Outcome::Claimed(it, _) => {
+                        (Ending::Done, Some((it.source, it.number)))
+                    }
+                    Outcome::Sent(_) | Outcome::Done => (Ending::Done, None),
+                    Outcome::Cancelled(_) => (Ending::Cancelled, None),
+                    Outcome::Failed(_) => (Ending::Failed, None),
+                };
+                Record::End { request, ending, found, consumed: matches!(outcome, Outcome::Received(..)) }
+            }
+            Event::Mark(&Mark { kind, peer, rail, flow, lasted }) => {
+                let rail = rail.map(|rail| self.store.name(&[rail]));
+                Record::Mark { kind, peer, rail, message: flow.map(id), lasted: lasted.as_nanos() as u64 }
+            }
+        };
+        self.write(&record);
+    }
+
+    #[inline]
+    fn tick(&mut self) -> u64 {
+        self.time = self.clock.now().0.max(self.time + 1);
+        self.time
+    }
+
+    #[inline]
+    fn write(&mut self, record: &Record<'_>) {
+        let time = self.tick();
+        self.events.write(&self.store, time, record);
+    }
+
+    /// The name of a call or span. The next name is its source line.
+    #[inline]
+    fn call<T>(&mut self, name: &'static str, source: &'static T, line: impl FnOnce() -> String) -> Name {
+        let key = (name.as_ptr().addr(), name.len(), std::ptr::from_ref(source).addr());
+        *self.names.entry(key).or_insert_with(|| self.store.name(&[name, &line()]))
+    }
+
+    fn end_sample(&mut self, transport: usize) {
+        let time = self.tick();
+        if let (start, bytes @ 1..) = std::mem::replace(&mut self.traffic[transport], (time, 0)) {
+            let record = Record::Traffic { transport: transport as u32, bytes, ago: time - start.max(1) };
+            self.events.write(&self.store, time, &record);
+        }
+    }
+}
+
+fn id(flow: Flow) -> MessageId {
+    (flow.source, flow.destination, flow.number)
+}
+
+fn user_tag(tag: u64) -> Option<u32> {
+    tags::is_user(tag).then_some(tag as u32)
+}
