@@ -77,6 +77,8 @@ pub(super) enum Route {
         descriptor: RawFd,
         key: JobKey,
         one_host: bool,
+        /// The launcher would not end the job if this process were killed.
+        unwatched: bool,
     },
     Meet(Meeting),
     /// The launcher asked for one rank.
@@ -101,7 +103,9 @@ impl Launcher {
                 })?;
                 Link::over(Framed::new(socket, Codec::new(MAX_FRAME)))
             }
-            Route::Pmi { descriptor, key, one_host } => pmi::translate(pmi::inherit(descriptor)?, key, one_host),
+            Route::Pmi { descriptor, key, one_host, unwatched } => {
+                pmi::translate(pmi::inherit(descriptor)?, key, one_host, unwatched.then_some(rank))
+            }
             Route::Meet(meeting) if rank == 0 => meet::host(Some(&meeting), size)?,
             Route::Meet(meeting) => meet::attend(&meeting, rank, &mut patience).await?,
             Route::Alone => meet::host(None, size)?,
@@ -132,7 +136,9 @@ impl Environment<'_> {
             // If another launcher has numbered this process differently, PMI is what started that launcher.
             if innermost.and_then(|dialect| self.place_in(dialect).ok()).is_none_or(|place| place == (rank, size)) {
                 let one_host = self.all_local(&PMI, size) || self.is("SLURM_STEP_NUM_NODES", 1);
-                let route = Route::Pmi { descriptor, key: self.job_key()?.unwrap_or_default(), one_host };
+                // Slurm's own PMI server sets this.
+                let unwatched = size > 1 && self.get("PMI_JOBID").is_some();
+                let route = Route::Pmi { descriptor, key: self.job_key()?.unwrap_or_default(), one_host, unwatched };
                 return Ok(Some(Launcher { rank, size, route }));
             }
         }

@@ -1,13 +1,15 @@
 //! Jobs under a PMI-1 launcher: a task answers the rank's requests from the launcher's key-value store.
 //!
-//! PMI has no news of exits. Its launchers end the whole job when a rank fails, and a rank that fails asks them to.
+//! PMI has no news of exits. A rank that fails asks the launcher to end the whole job. If it is killed, the launcher
+//! does that unasked, or a [`Sentinel`] asks.
 
 mod line;
+mod sentinel;
 mod store;
 
 use std::collections::HashSet;
 use std::io::{self, Write};
-use std::os::fd::{FromRawFd, RawFd};
+use std::os::fd::{AsFd, FromRawFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -22,6 +24,7 @@ use super::noise::JobKey;
 use super::protocol::{Membership, Notice, Request, decode, encode};
 use super::variable::JOB_KEY;
 pub use line::Line;
+use sentinel::Sentinel;
 use store::Store;
 
 /// An abort kills the job with its output unread, so a failing rank's last words get this head start.
@@ -52,17 +55,19 @@ pub(super) fn inherit(descriptor: RawFd) -> Result<UnixStream, LaunchError> {
     })
 }
 
-/// Starts the task that answers a rank's requests through `socket`.
-pub(super) fn translate(socket: UnixStream, key: JobKey, one_host: bool) -> RankEnd {
+/// Starts the task that answers a rank's requests through `socket`, with a sentinel for the rank `to_watch`.
+pub(super) fn translate(socket: UnixStream, key: JobKey, one_host: bool, to_watch: Option<usize>) -> RankEnd {
     let (near, far) = Link::pair();
-    tokio::spawn(serve(Store::new(socket), key, one_host, far));
+    let unwatched = |error: &io::Error| tracing::warn!(%error, "cannot run /bin/sh; give srun --kill-on-bad-exit");
+    let sentinel = to_watch.and_then(|rank| Sentinel::post(socket.as_fd(), rank).inspect_err(unwatched).ok());
+    tokio::spawn(serve(Store::new(socket), sentinel, key, one_host, far));
     near
 }
 
-async fn serve(store: Store, key: JobKey, one_host: bool, link: LauncherEnd) {
+async fn serve(store: Store, sentinel: Option<Sentinel>, key: JobKey, one_host: bool, link: LauncherEnd) {
     let Link { outgoing: notices, incoming: mut requests } = link;
     let Some(Request::Hello { rank, size, .. }) = requests.recv().await else { return };
-    let mut translator = Translator { store, rank, size, fetched: HashSet::new(), notices };
+    let mut translator = Translator { store, sentinel, rank, size, fetched: HashSet::new(), notices };
     // Failures are picked out of the requests, so that they are heard even during a barrier.
     let (queue, queued) = unbounded_channel();
     let failure = async {
@@ -83,6 +88,7 @@ async fn serve(store: Store, key: JobKey, one_host: bool, link: LauncherEnd) {
         failure = failure => if let Some((code, message)) = failure {
             _ = io::stderr().write_all(format!("twinrail: {message}\n").as_bytes());
             tokio::time::sleep(LAST_WORDS).await;
+            translator.dismiss_sentinel();
             translator.store.abort(code).await;
             translator.tell(Notice::Noted);
         },
@@ -91,6 +97,7 @@ async fn serve(store: Store, key: JobKey, one_host: bool, link: LauncherEnd) {
 
 struct Translator {
     store: Store,
+    sentinel: Option<Sentinel>,
     rank: usize,
     size: usize,
     /// The ranks whose cards this rank has been sent.
@@ -166,9 +173,14 @@ impl Translator {
             self.fetch(peer).await?;
         }
         self.store.barrier().await?;
+        self.dismiss_sentinel();
         self.store.finalize().await?;
         self.tell(Notice::Finished);
         Ok(())
+    }
+
+    fn dismiss_sentinel(&mut self) {
+        self.sentinel.take().into_iter().for_each(Sentinel::dismiss);
     }
 
     fn tell(&self, notice: Notice) {

@@ -62,7 +62,7 @@ async fn launch(keys: &[JobKey]) -> (Arc<Server>, Vec<Result<Session, LaunchErro
     let sessions = keys.iter().enumerate().map(|(rank, key)| {
         let (near, far) = UnixStream::pair().unwrap();
         tokio::spawn(server.clone().serve(far));
-        Session::open(pmi::translate(near, key.clone(), true), rank, keys.len(), Patience::new(PATIENT), false)
+        Session::open(pmi::translate(near, key.clone(), true, None), rank, keys.len(), Patience::new(PATIENT), false)
     });
     let sessions = join_all(sessions).await;
     (server, sessions)
