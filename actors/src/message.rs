@@ -103,7 +103,7 @@ impl Payload<'_> {
 
     /// What the sender gets back once the bytes are copied out.
     #[inline]
-    pub(crate) fn into_returned(self) -> Option<Payload<'static>> {
+    pub fn into_returned(self) -> Option<Payload<'static>> {
         (!matches!(self, Self::Borrowed(_))).then(|| self.into_owned())
     }
 

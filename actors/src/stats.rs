@@ -16,6 +16,8 @@ pub struct Stats {
     pub peers: Vec<PeerStats>,
     /// Vfrags started again from their masks: after a failover, a change of MTU or a panic.
     pub vfrag_restarts: u64,
+    /// Messages dropped unreceived, because their communicator or this rank had finished.
+    pub unreceived: u64,
 }
 
 /// The counters of one NIC or local medium.

@@ -86,6 +86,7 @@ impl Node {
             rails: self.residents.transports.idle().map(|transport| transport.stats.clone()).collect(),
             peers,
             vfrag_restarts: self.residents.supervisors.idle().map(|supervisor| supervisor.restarts).sum(),
+            unreceived: self.unreceived.count,
         }
     }
 

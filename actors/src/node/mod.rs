@@ -154,6 +154,16 @@ impl Node {
         node
     }
 
+    /// Who this rank is.
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// Its settings.
+    pub fn settings(&self) -> &Arc<Settings> {
+        &self.settings
+    }
+
     /// The time, read at most once between two calls that may take long.
     #[inline]
     pub(crate) fn now(&mut self) -> Time {

@@ -69,6 +69,12 @@ impl Node {
         self.requests.is_done(request)
     }
 
+    /// Whether a task waits for the pending request.
+    #[inline]
+    pub fn is_awaited(&self, request: RequestId) -> bool {
+        self.requests.is_awaited(request)
+    }
+
     /// The outcome of a request that has completed. Its id is then void.
     #[inline]
     pub fn take(&mut self, request: RequestId) -> Option<Outcome> {

@@ -87,6 +87,8 @@ macro_rules! settings {
 settings! {
     /// How many ranks `run` starts as tasks when there is no launcher; 0 is one for each core.
     ranks: u32 = "0" in 0..=MAX_RANKS;
+    /// Whether ranks that are tasks carry on when one fails. For processes, the launcher decides.
+    keep_going: bool = "off";
     /// The ways to reach other processes, best first. Each peer gets the first that works for it.
     transports: Vec<TransportKind> = "shm,udp";
     /// The NICs that carry messages, by name or subnet; `^` excludes. Empty means all.

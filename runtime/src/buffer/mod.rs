@@ -1,0 +1,152 @@
+//! What can be sent, and what can be received into.
+
+use bytemuck::Pod;
+use bytes::Bytes;
+use twinrail_actors::{Payload, Target};
+use twinrail_transports::memory::{Block, Data};
+
+use crate::Comm;
+
+/// Below this many bytes, lending a buffer to the runtime costs more than copying it.
+pub(crate) const COPY_BELOW: usize = 1024;
+
+/// Elements that can be sent.
+///
+/// | Buffer | Copied first | What awaiting the send gives |
+/// |---|---|---|
+/// | `Vec<T>` | no | The vector, or `None` if it moved to a rank in this process |
+/// | `Bytes` | no | The bytes |
+/// | Slices and arrays | yes | Nothing |
+pub trait SendBuffer: Sized {
+    /// The type of its elements.
+    type Element: Pod;
+    /// What awaiting the send gives back.
+    type Returned: Returned;
+
+    /// Calls `post` with the bytes. If they were only borrowed, also returns what the send gives back.
+    #[doc(hidden)]
+    fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self::Returned>);
+}
+
+/// What a completed send gives back.
+pub trait Returned: Send + Unpin + 'static {
+    #[doc(hidden)]
+    fn from_block(block: Option<Block>) -> Self;
+}
+
+/// Room for a message: a `Vec<T>` or a `&mut [T]`. The message goes at its start, and its length does not change.
+///
+/// A slice costs a copy, because the runtime never keeps a pointer to borrowed memory.
+pub trait RecvBuffer: Sized {
+    /// The type of its elements.
+    type Element: Pod;
+    /// What the request holds meanwhile.
+    #[doc(hidden)]
+    type Kept: Send + Unpin;
+
+    #[doc(hidden)]
+    fn into_target(self, comm: &Comm) -> (Self::Kept, Target);
+
+    /// Puts the buffer together again, once a message of `len` bytes is at the start of `data`.
+    #[doc(hidden)]
+    fn from_data(kept: Self::Kept, data: Data, len: usize, comm: &Comm) -> Self;
+}
+
+impl Returned for () {
+    #[inline]
+    fn from_block(_: Option<Block>) {}
+}
+
+impl<T: Pod + Send + Unpin> Returned for Option<Vec<T>> {
+    #[inline]
+    fn from_block(block: Option<Block>) -> Self {
+        block.map(Block::into_vec)
+    }
+}
+
+impl Returned for Bytes {
+    fn from_block(block: Option<Block>) -> Self {
+        block.unwrap_or_default().into_bytes()
+    }
+}
+
+impl<T: Pod + Send + Unpin> SendBuffer for Vec<T> {
+    type Element = T;
+    type Returned = Option<Self>;
+
+    #[inline]
+    fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self::Returned>) {
+        if size_of_val(&*self) < COPY_BELOW {
+            return (post(Payload::Borrowed(bytemuck::cast_slice(&self))), Some(Some(self)));
+        }
+        (post(Payload::Given(Block::from_vec(self))), None)
+    }
+}
+
+impl SendBuffer for Bytes {
+    type Element = u8;
+    type Returned = Self;
+
+    #[inline]
+    fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self>) {
+        if self.len() < COPY_BELOW {
+            return (post(Payload::Borrowed(&self)), Some(self));
+        }
+        (post(Payload::Lent(Block::from_bytes(self).into())), None)
+    }
+}
+
+macro_rules! copied {
+    ($($type:ty $(where const $n:ident)?),+) => {$(
+        impl<T: Pod $(, const $n: usize)?> SendBuffer for $type {
+            type Element = T;
+            type Returned = ();
+
+            #[inline]
+            fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<()>) {
+                (post(Payload::Borrowed(bytemuck::cast_slice(&self[..]))), Some(()))
+            }
+        }
+    )+};
+}
+
+copied!(&[T], &mut [T], &Vec<T>, [T; N] where const N, &[T; N] where const N);
+
+impl<T: Pod> RecvBuffer for Vec<T> {
+    type Element = T;
+    type Kept = ();
+
+    #[inline]
+    fn into_target(self, _: &Comm) -> ((), Target) {
+        ((), Target::Into(Block::from_vec(self).into()))
+    }
+
+    #[inline]
+    fn from_data((): (), data: Data, _: usize, _: &Comm) -> Self {
+        data.into_block().into_vec()
+    }
+}
+
+macro_rules! filled {
+    ($($type:ty $(where const $n:ident)?),+) => {$(
+        impl<T: Pod + Send $(, const $n: usize)?> RecvBuffer for $type {
+            type Element = T;
+            type Kept = Self;
+
+            #[inline]
+            fn into_target(self, comm: &Comm) -> (Self, Target) {
+                let scratch = comm.scratch(size_of_val(&self[..]));
+                (self, Target::Into(scratch.into()))
+            }
+
+            #[inline]
+            fn from_data(kept: Self, data: Data, len: usize, comm: &Comm) -> Self {
+                data.read(0, &mut bytemuck::cast_slice_mut(&mut kept[..])[..len]);
+                comm.recycle(data.into_block());
+                kept
+            }
+        }
+    )+};
+}
+
+filled!(&mut [T], &mut Vec<T>, &mut [T; N] where const N);

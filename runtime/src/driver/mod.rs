@@ -1,0 +1,231 @@
+//! Whoever waits, drives.
+//!
+//! A node has no thread. It sits behind one lock, and is run by the task that calls or waits (`waiting`). Each call
+//! renews a [`Lease`]; when that lapses, the process's `standby` thread runs the node instead. Wakers, and so the
+//! collectives in the `background`, run only once the lock is released.
+
+mod background;
+mod lease;
+mod posted;
+mod spin;
+mod standby;
+mod waiting;
+
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Weak};
+use std::task::{Wake, Waker};
+
+pub use background::Request;
+use futures::future::BoxFuture;
+use futures::task::AtomicWaker;
+use lease::{Enrolment, Lease};
+use parking_lot::{Mutex, MutexGuard};
+pub use posted::block_on;
+pub(crate) use posted::{Posted, request};
+use spin::Spin;
+pub(crate) use standby::Standby;
+use twinrail_actors::{Clock, Deferred, ErrorKind, Node, Notice, RequestId, Time};
+use twinrail_transports::Sweep;
+
+use crate::Settings;
+
+/// The job as one rank sees it: a launcher, the other tasks of this process, or a simulation.
+pub(crate) trait Overseer: Send + Sync {
+    fn notice(&self, notice: Notice);
+
+    /// Ends every rank.
+    fn abort(&self, rank: usize, code: i32);
+
+    /// This rank has drained. Completes once no other rank needs it.
+    fn finish(&self) -> BoxFuture<'_, Result<(), ErrorKind>>;
+}
+
+/// How a node learns that something has arrived while nobody runs it.
+pub(crate) enum Mode {
+    /// Its media name descriptors, which the standby watches.
+    Process(polling::Poller),
+    /// Its inbox rings [`Driver::bell`].
+    Task,
+    /// It does not: a simulator runs it, and its requests only wait.
+    Manual,
+}
+
+/// Whether a caller takes on the running of the node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Active,
+    /// Background work, which must not keep the standby away.
+    Passive,
+}
+
+pub(crate) struct Driver {
+    state: Mutex<State>,
+    /// The threads that wait for the lock, to which a spinning waiter gives way.
+    contenders: AtomicU32,
+    /// In [`Mode::Task`], the waiter that an arrival wakes.
+    waiter: AtomicWaker,
+    enrolment: Enrolment,
+    mode: Mode,
+    me: Weak<Self>,
+    pub overseer: Arc<dyn Overseer>,
+    pub settings: Arc<Settings>,
+    pub rank: usize,
+    pub size: usize,
+}
+
+struct State {
+    node: Node,
+    lease: Lease,
+    /// The one waiting request that runs the node.
+    baton: Option<RequestId>,
+    spin: Spin,
+    /// The earliest deadline that the standby knows of.
+    published: Time,
+    /// The operations in the background, and the request that waits for there to be none.
+    background: usize,
+    quiet: Vec<RequestId>,
+}
+
+impl Driver {
+    pub fn new(node: Node, mode: Mode, overseer: Arc<dyn Overseer>) -> Arc<Self> {
+        let (settings, identity) = (node.settings().clone(), node.identity());
+        let (rank, size) = (identity.rank as usize, identity.size as usize);
+        let state = State {
+            spin: Spin::new(!node.card().rails.is_empty()),
+            node,
+            lease: Lease::Idle,
+            baton: None,
+            published: Time::NEVER,
+            background: 0,
+            quiet: Vec::new(),
+        };
+        let (state, contenders, waiter, enrolment) =
+            (Mutex::new(state), 0.into(), AtomicWaker::new(), Enrolment::default());
+        Arc::new_cyclic(|me| Self {
+            state,
+            contenders,
+            waiter,
+            enrolment,
+            mode,
+            me: me.clone(),
+            overseer,
+            settings,
+            rank,
+            size,
+        })
+    }
+
+    #[inline(always)]
+    fn lock(&self) -> Entered<'_> {
+        Entered { driver: self, state: Some(self.state.try_lock().unwrap_or_else(|| self.contend())) }
+    }
+
+    #[cold]
+    fn contend(&self) -> MutexGuard<'_, State> {
+        self.contenders.fetch_add(1, Ordering::Relaxed);
+        let state = self.state.lock();
+        self.contenders.fetch_sub(1, Ordering::Relaxed);
+        state
+    }
+
+    /// Locks the node, and sees to it that whatever the caller starts will be carried on.
+    #[inline(always)]
+    pub fn enter(&self, role: Role) -> Entered<'_> {
+        let mut entered = self.lock();
+        if entered.state().lease != Lease::Fresh {
+            self.renew(entered.state(), role);
+        }
+        entered
+    }
+
+    #[inline(never)]
+    fn renew(&self, state: &mut State, role: Role) {
+        match (&self.mode, role) {
+            (Mode::Manual, _) => return,
+            (_, Role::Passive) if state.lease != Lease::Idle => return,
+            (_, Role::Passive) => state.lease = Lease::Released,
+            (_, Role::Active) => {
+                // A program that keeps calling and never waits holds the lease, so it must do the standby's work.
+                if state.spin.renewed_without_turns() {
+                    state.node.turn(Sweep::All);
+                    state.node.expire(Clock::Real.now());
+                }
+                state.lease = Lease::Fresh;
+            }
+        }
+        self.enrol();
+    }
+
+    /// Puts the node on the standby's roster, unless it is there.
+    fn enrol(&self) {
+        if self.enrolment.join() {
+            Standby::get().enrol(self.me.clone());
+        }
+    }
+
+    /// What the inbox of a task wakes. It takes no lock, and does not keep the node alive.
+    pub fn bell(&self) -> Waker {
+        Arc::new(Bell(self.me.clone())).into()
+    }
+
+    #[inline(never)]
+    fn run_deferred(&self, Deferred { wakers, garbage, notices }: Deferred) {
+        drop(garbage);
+        notices.into_iter().for_each(|notice| self.overseer.notice(notice));
+        wakers.into_iter().for_each(Waker::wake);
+    }
+}
+
+struct Bell(Weak<Driver>);
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        if let Some(driver) = self.0.upgrade() {
+            driver.waiter.wake();
+            // The task that was woken may have turned to something else.
+            driver.enrol();
+        }
+    }
+}
+
+/// The locked node. Dropping this unlocks it, and then runs what the node has deferred.
+pub(crate) struct Entered<'a> {
+    driver: &'a Driver,
+    /// `None` only while it is dropped.
+    state: Option<MutexGuard<'a, State>>,
+}
+
+impl Entered<'_> {
+    #[inline(always)]
+    fn state(&mut self) -> &mut State {
+        self.state.as_mut().expect("the lock is held")
+    }
+}
+
+impl Deref for Entered<'_> {
+    type Target = Node;
+
+    #[inline(always)]
+    fn deref(&self) -> &Node {
+        &self.state.as_ref().expect("the lock is held").node
+    }
+}
+
+impl DerefMut for Entered<'_> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Node {
+        &mut self.state().node
+    }
+}
+
+impl Drop for Entered<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.has_deferred() {
+            let deferred = self.take_deferred();
+            self.state = None;
+            self.driver.run_deferred(deferred);
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! A request in the node, as a future: what every public request type is made of.
+
+use std::mem;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker, ready};
+use std::thread::{self, Thread};
+
+use twinrail_actors::{Call, ErrorKind, Node, Outcome, Payload, RequestId};
+
+use crate::{Comm, Error};
+
+/// Dropping it abandons the request: a send goes on, and a receive's message waits for another receive.
+pub(crate) struct Posted {
+    /// `None` for a send that completed as it was posted, which needs nothing more from anyone.
+    origin: Option<(Comm, Call)>,
+    stage: Stage,
+}
+
+enum Stage {
+    Pending { id: RequestId, spinning: bool },
+    Ready(Outcome),
+    Taken,
+}
+
+impl Comm {
+    /// Posts the request that `start` makes.
+    #[inline(always)]
+    pub(crate) fn post(&self, call: Call, start: impl FnOnce(&mut Node) -> RequestId) -> Posted {
+        let mut entered = self.driver().enter(self.role());
+        let id = start(&mut entered);
+        // The tail of a burst leaves when one of its sends is awaited, so that send must come back to the node.
+        let outcome = if entered.is_holding() { None } else { entered.take(id) };
+        if outcome.is_some() {
+            entered.state().spin.refresh();
+        }
+        drop(entered);
+        match outcome {
+            Some(Outcome::Sent(payload)) => Posted::sent(payload),
+            Some(outcome) => Posted::ready(self, call, outcome),
+            None => Posted::pending(self, call, id),
+        }
+    }
+}
+
+impl Posted {
+    #[inline]
+    pub fn sent(payload: Option<Payload<'static>>) -> Self {
+        Self { origin: None, stage: Stage::Ready(Outcome::Sent(payload)) }
+    }
+
+    #[inline]
+    pub(super) fn pending(comm: &Comm, call: Call, id: RequestId) -> Self {
+        Self { origin: Some((comm.clone(), call)), stage: Stage::Pending { id, spinning: false } }
+    }
+
+    /// A request that has already ended.
+    #[inline]
+    pub fn ready(comm: &Comm, call: Call, outcome: Outcome) -> Self {
+        Self { origin: Some((comm.clone(), call)), stage: Stage::Ready(outcome) }
+    }
+
+    #[inline]
+    fn origin(&self) -> &(Comm, Call) {
+        self.origin.as_ref().expect("only a successful send has no origin")
+    }
+
+    #[inline]
+    pub fn comm(&self) -> &Comm {
+        &self.origin().0
+    }
+
+    /// The request's id, while it is pending.
+    pub(super) fn id(&self) -> Option<RequestId> {
+        if let Stage::Pending { id, .. } = self.stage { Some(id) } else { None }
+    }
+
+    #[inline]
+    pub fn poll_outcome(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
+        if let (Stage::Pending { id, spinning }, Some((comm, _))) = (&mut self.stage, &self.origin) {
+            let outcome = ready!(comm.driver().poll(*id, comm.role(), spinning, cx.waker()));
+            // A pending stage owns nothing. Forgetting it spares the hot path the code to drop an outcome.
+            mem::forget(mem::replace(&mut self.stage, Stage::Taken));
+            return Poll::Ready(outcome);
+        }
+        let Stage::Ready(outcome) = mem::replace(&mut self.stage, Stage::Taken) else {
+            panic!("a request was polled after it gave its result")
+        };
+        Poll::Ready(outcome)
+    }
+
+    /// Runs the node once, and returns whether a poll would now be ready.
+    pub fn test(&mut self) -> bool {
+        self.id().is_none_or(|id| self.comm().driver().test(id))
+    }
+
+    /// Asks that the request not take place. It then ends as cancelled, or as it would have anyway.
+    pub fn cancel(&mut self) {
+        if let Some(id) = self.id() {
+            self.comm().with_node(|node| node.cancel(id));
+        }
+    }
+
+    /// An error of this request's call.
+    #[cold]
+    pub fn error(&self, kind: ErrorKind) -> Error {
+        let (comm, call) = self.origin();
+        comm.error(*call, kind)
+    }
+
+    /// The error for an outcome that is not the request's success.
+    #[cold]
+    pub fn failure(&self, outcome: Outcome) -> Error {
+        self.error(if let Outcome::Failed(kind) = outcome { *kind } else { ErrorKind::Cancelled })
+    }
+
+    #[inline(never)]
+    fn abandon(&mut self) {
+        let Some((comm, _)) = &self.origin else { return };
+        match mem::replace(&mut self.stage, Stage::Taken) {
+            Stage::Pending { id, .. } => comm.driver().abandon(id, comm.role()),
+            Stage::Ready(Outcome::Received(summary, _)) if summary.source == Comm::NOBODY => {}
+            Stage::Ready(outcome) => comm.with_node(|node| node.restore(comm.context(), outcome)),
+            Stage::Taken => {}
+        }
+    }
+}
+
+impl Future for Posted {
+    type Output = Outcome;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome> {
+        self.poll_outcome(cx)
+    }
+}
+
+impl Drop for Posted {
+    #[inline]
+    fn drop(&mut self) {
+        if !matches!(self.stage, Stage::Taken) {
+            self.abandon();
+        }
+    }
+}
+
+/// Makes a type with a `posted` field and a `poll_result` method a future, with `wait` and `test`.
+macro_rules! request {
+    (impl[$($generics:tt)*] $type:ty => $output:ty) => {
+        impl<$($generics)*> Unpin for $type {}
+
+        impl<$($generics)*> Future for $type {
+            type Output = $crate::Result<$output>;
+
+            #[inline]
+            fn poll(self: std::pin::Pin<&mut Self>, cx: &mut std::task::Context<'_>) -> std::task::Poll<Self::Output> {
+                self.get_mut().poll_result(cx)
+            }
+        }
+
+        impl<$($generics)*> $type {
+            /// Blocks the thread until the request completes, for code that has no executor.
+            #[inline]
+            pub fn wait(self) -> $crate::Result<$output> {
+                $crate::block_on(self)
+            }
+
+            /// Makes progress without blocking, and returns whether awaiting the request would now end at once.
+            #[inline]
+            pub fn test(&mut self) -> bool {
+                self.posted.test()
+            }
+        }
+
+        impl<$($generics)*> std::fmt::Debug for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($type)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+pub(crate) use request;
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+/// Blocks the thread until a future that is made of Twinrail's requests completes. It needs no executor.
+///
+/// Ranks that are tasks may share a thread, so they should await instead.
+#[inline]
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    thread_local!(static WAKER: Waker = Arc::new(Unpark(thread::current())).into());
+    let mut future = pin!(future);
+    WAKER.with(|waker| {
+        loop {
+            if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(waker)) {
+                return output;
+            }
+            thread::park();
+        }
+    })
+}

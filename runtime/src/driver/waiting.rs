@@ -1,0 +1,179 @@
+//! Running the node while a request waits.
+//!
+//! Of all waiting requests, the one polled last holds the *baton*: it runs the node, and the others sleep until they
+//! complete or the baton is passed to them.
+
+use std::sync::atomic::Ordering;
+use std::task::{Poll, Waker};
+use std::thread;
+
+use twinrail_actors::{Clock, Outcome, RequestId};
+use twinrail_transports::Sweep;
+
+use super::spin::Pause;
+use super::{Driver, Entered, Lease, Mode, Role, State};
+
+/// The turns that may bring something, though not the awaited thing, before the executor gets its thread back.
+const FRUITFUL_TURNS: u32 = 32;
+/// Awaiting a send flushes it, but after this many in a row the program is streaming and the sends may share packets.
+const FLUSHED_SENDS: u32 = 8;
+
+impl Driver {
+    /// Polls a request. `spinning` is the request's own record of having asked to be polled again.
+    #[inline]
+    pub(super) fn poll(&self, id: RequestId, role: Role, spinning: &mut bool, waker: &Waker) -> Poll<Outcome> {
+        let mut entered = self.enter(role);
+        if entered.is_done(id) {
+            return Poll::Ready(entered.state().collect(id));
+        }
+        let overtaken = std::mem::take(spinning) && entered.state().baton != Some(id);
+        if role == Role::Passive || overtaken || matches!(self.mode, Mode::Manual) {
+            entered.wait(id, waker, role == Role::Active);
+            return Poll::Pending;
+        }
+        self.drive(entered, id, spinning, waker)
+    }
+
+    fn drive<'a>(
+        &'a self,
+        mut entered: Entered<'a>,
+        id: RequestId,
+        spinning: &mut bool,
+        waker: &Waker,
+    ) -> Poll<Outcome> {
+        entered.state().baton = Some(id);
+        let mut fruitful = false;
+        for _ in 0..FRUITFUL_TURNS {
+            fruitful = self.burst(entered.state(), id);
+            if entered.has_deferred() && !entered.is_done(id) {
+                // A collective takes its next step here.
+                drop(entered);
+                entered = self.lock();
+            }
+            if entered.is_done(id) {
+                return Poll::Ready(entered.state().collect(id));
+            }
+            if !fruitful {
+                break;
+            }
+        }
+        entered.wait(id, waker, true);
+        *spinning = fruitful || self.pause(entered, waker);
+        if *spinning {
+            waker.wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    /// Takes turns until something comes, for as long as nobody else needs the thread or the node.
+    #[inline]
+    fn burst(&self, State { node, spin, .. }: &mut State, id: RequestId) -> bool {
+        if matches!(self.mode, Mode::Task) {
+            return spin.turn(node);
+        }
+        let alone = node.waiters() <= usize::from(node.is_awaited(id));
+        for _ in 0..if alone { spin.burst() } else { 1 } {
+            if spin.turn(node) {
+                return true;
+            }
+            if self.contenders.load(Ordering::Relaxed) > 0 {
+                break;
+            }
+        }
+        false
+    }
+
+    /// Nothing has come. Returns `true` if the waiter should poll again, and `false` if it will be woken.
+    fn pause(&self, mut entered: Entered<'_>, waker: &Waker) -> bool {
+        if matches!(self.mode, Mode::Task) {
+            drop(entered);
+            self.waiter.register(waker);
+            return self.has_mail();
+        }
+        let (state, now) = (entered.state(), Clock::Real.now());
+        match state.spin.pause(self.settings.spin, now) {
+            Pause::None if self.contenders.load(Ordering::Relaxed) == 0 => {}
+            Pause::None | Pause::Yield => {
+                drop(entered);
+                thread::yield_now();
+                self.lock().state().spin.yielded(now, Clock::Real.now());
+            }
+            Pause::Sleep if self.park(&mut state.node) => {
+                state.lease = Lease::Released;
+                self.enrol();
+                return false;
+            }
+            Pause::Sleep => _ = state.node.turn(Sweep::All),
+        }
+        true
+    }
+
+    fn has_mail(&self) -> bool {
+        !self.lock().park(&mut |_| {})
+    }
+
+    /// Runs the node once unless the request has completed, and returns whether it has.
+    pub(super) fn test(&self, id: RequestId) -> bool {
+        if self.enter(Role::Active).is_done(id) {
+            return true;
+        }
+        self.progress();
+        self.lock().is_done(id)
+    }
+
+    /// Runs the node once, for a program that polls instead of waiting.
+    pub fn progress(&self) {
+        if matches!(self.mode, Mode::Manual) {
+            return;
+        }
+        let mut entered = self.enter(Role::Active);
+        let State { node, spin, .. } = entered.state();
+        if !spin.turn(node) && matches!(self.mode, Mode::Process(_)) {
+            let now = Clock::Real.now();
+            if spin.is_crowded() || spin.pause(std::time::Duration::MAX, now) != Pause::None {
+                drop(entered);
+                thread::yield_now();
+                self.lock().state().spin.yielded(now, Clock::Real.now());
+            }
+        }
+    }
+
+    /// The program will not call for a while, so the standby need not wait for its lease to lapse.
+    pub fn hand_over(&self) {
+        let mut entered = self.enter(Role::Passive);
+        if matches!(self.mode, Mode::Process(_)) {
+            self.park(&mut entered);
+            entered.state().lease = Lease::Released;
+            self.enrol();
+        }
+    }
+
+    /// Gives up on a pending request.
+    pub(super) fn abandon(&self, id: RequestId, role: Role) {
+        let mut entered = self.enter(role);
+        entered.abandon(id);
+        entered.state().pass_baton(id);
+    }
+}
+
+impl State {
+    /// Takes the outcome of a completed request.
+    #[inline(always)]
+    fn collect(&mut self, id: RequestId) -> Outcome {
+        let outcome = self.node.take(id).expect("the request has completed");
+        self.pass_baton(id);
+        self.spin.refresh();
+        if self.node.is_holding() && self.spin.flushes < FLUSHED_SENDS {
+            self.spin.flushes += 1;
+            self.node.flush();
+        }
+        outcome
+    }
+
+    #[inline(always)]
+    fn pass_baton(&mut self, from: RequestId) {
+        if self.baton.take_if(|holder| *holder == from).is_some() && self.node.waiters() > 0 {
+            self.node.wake_a_waiter();
+        }
+    }
+}

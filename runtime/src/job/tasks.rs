@@ -1,0 +1,210 @@
+//! A job whose ranks are tasks of this process.
+
+use std::fmt::Debug;
+use std::sync::{Arc, OnceLock, Weak};
+
+use actix_rt::{Arbiter, System};
+use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
+use futures::future::{self, BoxFuture};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use tokio::task::JoinSet;
+use twinrail_actors::{Clock, ErrorKind, Failure, Identity, Node, Notice};
+use twinrail_transports::in_process::Inboxes;
+
+use super::{Ending, cause_of_failure, crew, live, resume_panic};
+use crate::driver::{Driver, Mode, Overseer, Role};
+use crate::{Comm, Error, Result, Settings};
+
+/// How each rank of a job ended.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Report<T, E> {
+    /// One for each rank, in rank order.
+    pub outcomes: Vec<Result<T, E>>,
+    /// The rank that failed first.
+    pub first_failure: Option<usize>,
+}
+
+impl<T, E> Report<T, E> {
+    /// The failure that came first, or else every rank's value.
+    pub fn into_result(mut self) -> Result<Vec<T>, E> {
+        if let Some(rank) = self.first_failure {
+            self.outcomes.swap(0, rank);
+        }
+        self.outcomes.into_iter().collect()
+    }
+}
+
+/// How long a job's caller waits once a rank has failed and the others do not keep going.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Until {
+    /// No longer: the others may be computing.
+    FirstFailure,
+    AllEnd,
+}
+
+/// What the ranks share. The job keeps their nodes, so that a finished rank still answers the others.
+struct Ranks {
+    drivers: OnceLock<Vec<Weak<Driver>>>,
+    /// Whether the job is the whole program, so that an abort ends the process.
+    owns_process: bool,
+}
+
+impl Ranks {
+    fn each(&self, act: impl Fn(&mut Node)) {
+        let drivers = self.drivers.get().into_iter().flatten().filter_map(Weak::upgrade);
+        drivers.for_each(|driver| act(&mut driver.enter(Role::Passive)));
+    }
+}
+
+impl Overseer for Ranks {
+    /// Tasks need no cards, and never fall silent.
+    fn notice(&self, _: Notice) {}
+
+    fn abort(&self, rank: usize, code: i32) {
+        let kind = ErrorKind::Aborted { rank, code };
+        if self.owns_process {
+            eprintln!("{kind}");
+            std::process::exit(code);
+        }
+        self.each(|node| node.fail(kind.clone()));
+    }
+
+    fn finish(&self) -> BoxFuture<'_, Result<(), ErrorKind>> {
+        future::ok(()).boxed()
+    }
+}
+
+struct TaskJob {
+    worlds: Vec<Comm>,
+    ranks: Arc<Ranks>,
+    keep_going: bool,
+}
+
+/// The requests that are still pending hold their nodes, and the nodes hold the wakers of those in the background.
+impl Drop for TaskJob {
+    fn drop(&mut self) {
+        self.ranks.each(|node| node.fail(ErrorKind::Finalized));
+    }
+}
+
+fn worlds(settings: &Arc<Settings>, owns_process: bool) -> (Vec<Comm>, Arc<Ranks>) {
+    let (size, ranks) = (settings.ranks, Arc::new(Ranks { drivers: OnceLock::new(), owns_process }));
+    let inboxes = Inboxes::new(size as usize);
+    let world = |rank| {
+        let identity = Identity { rank, size, job: 0, key: [0; 16], host: String::new(), one_host: true };
+        let node = Node::new(identity, settings.clone(), Clock::Real, vec![Box::new(inboxes.medium(rank))]);
+        let driver = Driver::new(node, Mode::Task, ranks.clone());
+        inboxes.set_bell(rank, driver.bell());
+        Comm::world(driver)
+    };
+    let worlds: Vec<Comm> = (0..size).map(world).collect();
+    ranks.drivers.get_or_init(|| worlds.iter().map(|world| Arc::downgrade(world.driver())).collect());
+    (worlds, ranks)
+}
+
+/// A world of one rank, which is the whole program.
+pub(super) fn alone(settings: Arc<Settings>) -> Comm {
+    worlds(&settings, true).0.remove(0)
+}
+
+/// Where ranks report how they ended.
+type Endings<T, E> = UnboundedSender<(usize, Ending<T, E>)>;
+
+async fn live_and_report<T, E: From<Error>>(world: Comm, body: impl Future<Output = Result<T, E>>, to: Endings<T, E>) {
+    _ = to.unbounded_send((world.rank(), live(world, body).await));
+}
+
+impl TaskJob {
+    fn new(settings: &Arc<Settings>, owns_process: bool) -> Self {
+        let (worlds, ranks) = worlds(settings, owns_process);
+        Self { worlds, ranks, keep_going: settings.keep_going }
+    }
+
+    /// Collects the ranks' endings, and tells the others of each failure.
+    async fn oversee<T, E: From<Error> + Debug>(
+        self,
+        mut endings: UnboundedReceiver<(usize, Ending<T, E>)>,
+        until: Until,
+    ) -> Report<T, E> {
+        let mut outcomes: Vec<_> = self.worlds.iter().map(|_| None).collect();
+        let (mut first_failure, mut first_panic) = (None, None);
+        while let Some((rank, ending)) = endings.next().await {
+            let failure = cause_of_failure(&ending).map(|cause| Failure { rank, cause: cause.into() });
+            match ending {
+                Ok(outcome) => outcomes[rank] = Some(outcome),
+                Err(panic) if first_failure.is_none() && !self.keep_going => first_panic = Some((rank, panic)),
+                Err(_) => {
+                    outcomes[rank] = failure.clone().map(|failure| Err(Error::from(ErrorKind::from(failure)).into()))
+                }
+            }
+            let Some(failure) = failure else { continue };
+            let first = *first_failure.get_or_insert(rank) == rank;
+            if self.keep_going {
+                self.ranks.each(|node| node.peer_exited(failure.clone()));
+            } else if first {
+                self.ranks.each(|node| node.fail(failure.clone().into()));
+                if until == Until::FirstFailure || first_panic.is_some() {
+                    break;
+                }
+            }
+        }
+        if let Some((rank, panic)) = first_panic {
+            resume_panic(rank, &*panic);
+        }
+        let unfinished = || Err(Error::from(ErrorKind::Cancelled).into());
+        Report {
+            outcomes: outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(unfinished)).collect(),
+            first_failure,
+        }
+    }
+}
+
+/// Runs the ranks on the caller's runtime. Dropping the future ends them.
+pub(super) async fn spawn<F, Fut, T, E>(settings: Arc<Settings>, rank: F, until: Until) -> Report<T, E>
+where
+    F: FnOnce(Comm) -> Fut + Clone,
+    Fut: Future<Output = Result<T, E>> + Send + 'static,
+    T: Send + 'static,
+    E: From<Error> + Debug + Send + 'static,
+{
+    let (job, (report, endings), mut tasks) = (TaskJob::new(&settings, false), unbounded(), JoinSet::new());
+    for world in &job.worlds {
+        tasks.spawn(live_and_report(world.clone(), rank.clone()(world.clone()), report.clone()));
+    }
+    drop((report, rank));
+    job.oversee(endings, until).await
+}
+
+/// Runs the ranks on one arbiter for each core. Neighbouring ranks share one, since they tend to talk most.
+pub(super) fn run<F, Fut, E>(settings: Arc<Settings>, rank: F) -> Result<(), E>
+where
+    F: FnOnce(Comm) -> Fut + Clone + Send + 'static,
+    Fut: Future<Output = Result<(), E>> + 'static,
+    E: From<Error> + Debug + Send + 'static,
+{
+    let (job, (report, endings)) = (TaskJob::new(&settings, true), unbounded());
+    let (system, size) = (System::new(), job.worlds.len());
+    let (threads, spin, keep_going) = (crew::cores().min(size), settings.spin, settings.keep_going);
+    let start = |thread: usize| {
+        let worlds = job.worlds[thread * size / threads..(thread + 1) * size / threads].to_vec();
+        let (arbiter, rank, report) = (Arbiter::new(), rank.clone(), report.clone());
+        arbiter.spawn_fn(move || {
+            let life = |world: Comm| {
+                let rank = rank.clone();
+                live_and_report(world.clone(), async move { rank(world).await }, report.clone())
+            };
+            actix_rt::spawn(crew::work(worlds.into_iter().map(life).collect::<FuturesUnordered<_>>().count(), spin));
+        });
+        arbiter
+    };
+    let arbiters: Vec<Arbiter> = system.block_on(async { (0..threads).map(start).collect() });
+    drop(report);
+    let report = system.block_on(job.oversee(endings, Until::FirstFailure));
+    arbiters.iter().for_each(|arbiter| _ = arbiter.stop());
+    if keep_going && report.outcomes.iter().any(Result::is_ok) {
+        return Ok(());
+    }
+    report.into_result().map(drop)
+}
