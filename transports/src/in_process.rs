@@ -17,6 +17,8 @@ const KEPT_BYTES: usize = 256 << 10;
 #[derive(Default)]
 struct Queue {
     bytes: Vec<u8>,
+    /// Where the last record ends. A sender that panicked may have left bytes after it.
+    end: usize,
     /// Each record's sender, length and attachment.
     records: Vec<(u32, u32, Option<Arc<Data>>)>,
 }
@@ -80,9 +82,10 @@ impl Medium for InProcess {
         let Address::Rank(to) = *batch.to else { return Err(io::ErrorKind::InvalidInput.into()) };
         let inbox = &self.inboxes.0[to as usize];
         let mut queue = inbox.queue.lock();
-        let start = queue.bytes.len();
+        let start = queue.end;
         queue.bytes.resize(start + batch.len, 0);
         fill(&mut queue.bytes[start..]);
+        queue.end += batch.len;
         queue.records.push((self.rank, batch.len as u32, batch.attachment));
         if start == 0 {
             inbox.filled.store(true, Ordering::Release);
@@ -116,6 +119,7 @@ impl Medium for InProcess {
             sink(Arrival::Record { from, bytes, attachment });
         }
         self.spare.bytes.clear();
+        self.spare.end = 0;
         if self.spare.bytes.capacity() > KEPT_BYTES {
             self.spare = Queue::default();
         }

@@ -48,6 +48,7 @@ conforms! {
     udp_sockets_v6: udp::pair(Sockets, V6, true);
     udp_sockets_v4_no_offload: udp::pair(Sockets, V4, false);
     udp_sockets_v6_no_offload: udp::pair(Sockets, V6, false);
+    in_process: woken::in_process();
     simulated_nics: woken::simulated_nics();
     simulated_memory: woken::simulated_memory();
 }

@@ -5,8 +5,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::task::Wake;
+use std::task::{Wake, Waker};
 
+use twinrail_transports::in_process::Inboxes;
 use twinrail_transports::simulated::{Network, Nic};
 use twinrail_transports::{Arrival, Batch, Medium, Profile, Sweep};
 
@@ -52,6 +53,7 @@ impl<M: Medium, F: FnMut() + Send> Medium for Driven<M, F> {
 
     fn flush(&mut self) -> io::Result<usize> {
         let remaining = self.medium.flush();
+        std::iter::from_fn(|| self.medium.take_waker()).for_each(Waker::wake);
         (self.after_flush)();
         remaining
     }
@@ -65,6 +67,16 @@ impl<M: Medium, F: FnMut() + Send> Medium for Driven<M, F> {
         watch(self.bell.sound.as_fd());
         self.medium.park(watch)
     }
+}
+
+pub fn in_process() -> Pair {
+    let inboxes = Inboxes::new(2);
+    let end = |rank| {
+        let bell = Bell::new();
+        inboxes.set_bell(rank, bell.clone().into());
+        Driven { medium: inboxes.medium(rank), bell, after_flush: || {} }
+    };
+    Pair::new(end(0), end(1))
 }
 
 fn simulated<M: Medium + 'static>(open: impl Fn(&Network, u32) -> M) -> Pair {
