@@ -3,3 +3,4 @@
 //! A test that needs real processes runs a program of `env!("CARGO_BIN_EXE_ranks")`.
 
 mod launching;
+mod matching_model;
