@@ -56,6 +56,9 @@ pub enum ErrorKind {
     /// No transport joins the two ranks.
     #[error("rank {rank} cannot be reached: {reason}")]
     Unreachable { rank: usize, reason: Arc<str> },
+    /// Ranks made different calls where they must make the same. The ranks named are the communicator's.
+    #[error("the ranks disagree on collective number {number} of this communicator: {calls}")]
+    CollectiveMismatch { number: u64, calls: Arc<str> },
     /// The operation was cancelled.
     #[error("the operation was cancelled")]
     Cancelled,

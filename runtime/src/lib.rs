@@ -23,6 +23,7 @@
 mod addressing;
 mod buffer;
 #[allow(dead_code)]
+pub mod collective;
 mod comm;
 #[allow(dead_code)]
 mod driver;
@@ -31,12 +32,14 @@ mod job;
 #[doc(hidden)]
 pub mod launch;
 mod observe;
+pub mod op;
 mod point_to_point;
 pub mod settings;
 
 pub use addressing::{Any, Destination, NoRank, Source, Status, Tag};
 pub use buffer::{RecvBuffer, Returned, SendBuffer};
-pub use comm::Comm;
+pub use collective::Quiet;
+pub use comm::{Cartesian, Comm, Grid};
 pub use driver::{Request, block_on};
 pub use error::{Error, Result};
 pub use job::{Job, JobBuilder, Report, init, run, spawn};

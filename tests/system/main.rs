@@ -2,5 +2,6 @@
 //!
 //! A test that needs real processes runs a program of `env!("CARGO_BIN_EXE_ranks")`.
 
+mod collectives;
 mod launching;
 mod matching_model;

@@ -315,9 +315,11 @@ impl Endpoint {
         stats
     }
 
-    pub fn count_traffic(&self, traffic: &mut Traffic) {
-        traffic.sent += self.sending.user_messages();
-        traffic.arrived += self.receiving.user_messages;
+    pub fn count_traffic(&self, counted: impl Fn(u32) -> bool, traffic: &mut Traffic) {
+        if counted(self.rank) {
+            traffic.sent += self.sending.user_messages();
+            traffic.arrived += self.receiving.user_messages;
+        }
     }
 }
 

@@ -311,10 +311,11 @@ impl Matcher {
         self.unexpected.iter().map(|(_, message)| (self.context, message.summary))
     }
 
-    pub fn count_traffic(&self, traffic: &mut Traffic) {
+    pub fn count_traffic(&self, counted: impl Fn(u32) -> bool, traffic: &mut Traffic) {
+        let counts = |summary: &Summary| tags::is_user(summary.tag) && counted(summary.source);
         let waiting = self.unexpected.iter().map(|(_, message)| message).chain(self.claimed.iter().map(|(_, it)| it));
-        traffic.waiting += waiting.filter(|message| tags::is_user(message.summary.tag)).count() as u64;
-        let moving = |landing: &Landing| tags::is_user(landing.summary.tag) && !matches!(landing.fate, Fate::Landed(_));
+        traffic.waiting += waiting.filter(|message| counts(&message.summary)).count() as u64;
+        let moving = |landing: &Landing| counts(&landing.summary) && !matches!(landing.fate, Fate::Landed(_));
         traffic.landing += self.landings.iter().filter(|(_, landing)| moving(landing)).count() as u64;
     }
 }

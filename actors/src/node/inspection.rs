@@ -109,11 +109,11 @@ impl Node {
         &self.unreceived
     }
 
-    /// What this rank has sent and been sent.
-    pub fn traffic(&self) -> Traffic {
+    /// What this rank has sent to, and been sent by, the ranks of the world that are `counted`.
+    pub fn traffic(&self, counted: impl Fn(u32) -> bool) -> Traffic {
         let mut traffic = Traffic::default();
-        self.residents.endpoints.idle().for_each(|endpoint| endpoint.count_traffic(&mut traffic));
-        self.residents.matchers.idle().for_each(|matcher| matcher.count_traffic(&mut traffic));
+        self.residents.endpoints.idle().for_each(|endpoint| endpoint.count_traffic(&counted, &mut traffic));
+        self.residents.matchers.idle().for_each(|matcher| matcher.count_traffic(&counted, &mut traffic));
         traffic
     }
 

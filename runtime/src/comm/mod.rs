@@ -1,15 +1,23 @@
 //! Communicators: groups of ranks, each with its own space of messages.
 
+mod cartesian;
+mod grid;
+mod shrink;
+mod split;
+
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+pub use cartesian::Cartesian;
+pub use grid::Grid;
 use rustc_hash::FxHashMap;
 use twinrail_actors::stats::Stats;
 use twinrail_actors::{Call, ErrorKind, Failure, Node, Receive, Send};
 use twinrail_transports::memory::Block;
 
+use crate::collective::engine::State;
 use crate::driver::{Driver, Posted, Role};
 use crate::{Error, Request, Settings};
 
@@ -29,6 +37,7 @@ struct Shared {
     members: Option<Members>,
     /// How many failed members the program has been shown.
     acknowledged: AtomicU32,
+    collectives: State,
 }
 
 struct Members {
@@ -100,7 +109,15 @@ impl Comm {
 
     pub(crate) fn world(driver: Arc<Driver>) -> Self {
         let (rank, size) = (driver.rank, driver.size);
-        Self::open(Shared { driver, context: Self::WORLD, rank, size, members: None, acknowledged: 0.into() })
+        Self::open(Shared {
+            driver,
+            context: Self::WORLD,
+            rank,
+            size,
+            members: None,
+            acknowledged: 0.into(),
+            collectives: State::default(),
+        })
     }
 
     /// A communicator of these ranks of the world, which include ours, under an id that all of them have agreed on.
@@ -111,7 +128,15 @@ impl Comm {
         let (rank, size) = members.as_ref().map_or((driver.rank, driver.size), |members| {
             (members.by_world_rank[&(driver.rank as u32)] as usize, members.world_ranks.len())
         });
-        Self::open(Shared { driver, context, rank, size, members, acknowledged: 0.into() })
+        Self::open(Shared {
+            driver,
+            context,
+            rank,
+            size,
+            members,
+            acknowledged: 0.into(),
+            collectives: State::default(),
+        })
     }
 
     fn open(shared: Shared) -> Self {
@@ -139,6 +164,11 @@ impl Comm {
     #[inline]
     pub(crate) fn context(&self) -> u64 {
         self.shared.context
+    }
+
+    #[inline]
+    pub(crate) fn collectives(&self) -> &State {
+        &self.shared.collectives
     }
 
     /// The members' ranks in the world; `None` if they are the world's own.

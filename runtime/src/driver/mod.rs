@@ -72,6 +72,8 @@ pub(crate) struct Driver {
     pub settings: Arc<Settings>,
     pub rank: usize,
     pub size: usize,
+    /// The communicators whose ids this rank has chosen.
+    pub contexts: AtomicU32,
 }
 
 struct State {
@@ -113,6 +115,7 @@ impl Driver {
             settings,
             rank,
             size,
+            contexts: 0.into(),
         })
     }
 

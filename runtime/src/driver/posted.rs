@@ -70,6 +70,12 @@ impl Posted {
         &self.origin().0
     }
 
+    /// Whether it is a send that succeeded as it was posted.
+    #[inline]
+    pub fn has_been_sent(&self) -> bool {
+        matches!(self.stage, Stage::Ready(Outcome::Sent(_)))
+    }
+
     /// The request's id, while it is pending.
     pub(super) fn id(&self) -> Option<RequestId> {
         if let Stage::Pending { id, .. } = self.stage { Some(id) } else { None }

@@ -1,0 +1,90 @@
+//! Broadcast: small data rides on the sweep, and large data flows down a tree in segments.
+
+use twinrail_actors::Call;
+use twinrail_transports::memory::Block;
+
+use super::Operand;
+use super::engine::{Append, Buffers, Lane, Run, Signature, Step, Tree};
+use crate::{Comm, Request};
+
+/// Ranks in the middle of the tree pass one segment on while they receive the next.
+const SEGMENT: usize = 512 << 10;
+
+impl Comm {
+    /// Overwrites every rank's `data` with the root's. All must be equally long.
+    ///
+    /// ```
+    /// # twinrail::run(|world: twinrail::Comm| async move {
+    /// let steps = if world.rank() == 0 { 500u32 } else { 0 };
+    /// assert_eq!(world.broadcast(0, steps).await?, 500);
+    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn broadcast<B: Operand>(&self, root: usize, data: B) -> Request<B::Owned> {
+        let data = data.into_block();
+        let signature = Signature::of::<B::Element>("broadcast").root(root).len(data.len());
+        self.collective(Call::here("broadcast"), signature, move |run| async move {
+            broadcast(&run, root, data).await.map(B::from_block)
+        })
+    }
+
+    /// Gives every rank the root's `data`, however long it is. The other ranks' `data` is ignored.
+    #[track_caller]
+    pub fn broadcast_varying<B: Operand>(&self, root: usize, data: B) -> Request<Vec<B::Element>> {
+        let (data, signature) = (data.into_block(), Signature::of::<B::Element>("broadcast_varying").root(root));
+        self.collective(Call::here("broadcast_varying"), signature, move |run| async move {
+            broadcast_varying(&run, root, data).await.map(Block::into_vec)
+        })
+    }
+}
+
+async fn broadcast(run: &Run, root: usize, mut data: Block) -> Step<Block> {
+    if !run.rides(data.len()) {
+        run.agree().await?;
+        return Box::pin(pipelined(run, root, data)).await;
+    }
+    if run.rank() == root {
+        run.sweep(&data, &Append).await?;
+    } else {
+        data.copy_from_slice(&run.sweep(&[], &Append).await?);
+    }
+    Ok(data)
+}
+
+/// The sweep carries the length, and the data too if it is small.
+async fn broadcast_varying(run: &Run, root: usize, data: Block) -> Step<Block> {
+    let mut notice = Vec::new();
+    if run.rank() == root {
+        notice.extend(data.len().to_ne_bytes());
+        notice.extend(if run.rides(data.len()) { &data[..] } else { &[] });
+    }
+    let notice = run.sweep(&notice, &Append).await?;
+    let (len, rider) = notice.split_first_chunk().expect("the root sent the length");
+    let len = usize::from_ne_bytes(*len);
+    if run.rides(len) {
+        return Ok(Block::copy_of(rider, run.signature.element.align as usize));
+    }
+    let data = run.require(if run.rank() == root { Ok(data) } else { run.allocate(len) }).await?;
+    broadcast(run, root, data).await
+}
+
+async fn pipelined(run: &Run, root: usize, data: Block) -> Step<Block> {
+    let segment = if run.size() > 2 { SEGMENT } else { data.len() };
+    let tree = &Tree::new(&run.placement().order, run.rank(), root, run.size(), data.len().div_ceil(segment));
+    let done = run.pipeline(Buffers::in_place(data), segment, |lane, mut buffers| async move {
+        pass_down(lane, tree, &mut buffers.output).await?;
+        Ok(buffers)
+    });
+    Ok(done.await?.output)
+}
+
+/// Fills one segment from the parent, and sends it to each child in turn.
+pub(super) async fn pass_down(lane: Lane<'_>, tree: &Tree, segment: &mut Block) -> Step<()> {
+    if let Some(parent) = tree.parent {
+        lane.receive_into(parent, segment).await?;
+    }
+    for &child in &tree.children {
+        lane.lend(child, segment).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,207 @@
+//! What the collectives' algorithms are made of.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `mod`, `lane` | One running collective, and its sends and receives |
+//! | `signature`, `sweep`, `disagreement` | Checking that all ranks made the same call, with small data riding along |
+//! | `placement`, `tree` | Who talks to whom |
+//! | `pipeline`, `reducer`, `exchange` | Moving and combining the data that does not ride |
+
+mod disagreement;
+mod exchange;
+mod lane;
+mod pipeline;
+mod placement;
+mod reducer;
+mod signature;
+mod sweep;
+mod tree;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+use twinrail_actors::Call;
+
+pub(crate) use exchange::Row;
+use futures::TryFutureExt;
+pub(crate) use lane::{Lane, Sends};
+pub(crate) use pipeline::Buffers;
+use placement::Placement;
+pub(crate) use reducer::{Partial, Reducer};
+pub(crate) use signature::{Signature, digest};
+pub(crate) use sweep::Append;
+use tokio::sync::OnceCell;
+pub(crate) use tree::{Tree, suits_a_chain};
+use twinrail_transports::memory::Block;
+
+use crate::{Comm, Error, ErrorKind, Request};
+
+/// What blocks from the node's pool are aligned to.
+const SCRATCH_ALIGN: usize = 16;
+/// A part shorter than this is not worth a message of its own between every two ranks.
+pub(crate) const SHORT_PART: usize = 4 << 10;
+
+/// The result of a step in a collective. The call and the rank are added to an error at the end.
+pub(crate) type Step<T> = Result<T, Box<ErrorKind>>;
+
+#[cold]
+pub(crate) fn invalid(why: impl AsRef<str>) -> Box<ErrorKind> {
+    Box::new(ErrorKind::InvalidArgument(why.as_ref().into()))
+}
+
+/// What a communicator remembers between its collectives.
+#[derive(Default)]
+pub(crate) struct State {
+    started: AtomicU64,
+    /// Counted apart, because ranks give up on a communicator after different numbers of collectives.
+    pub shrinks: AtomicU64,
+    /// Found by the first collective.
+    placement: OnceCell<Step<Box<Placement>>>,
+}
+
+/// One rank's side of one collective.
+pub(crate) struct Run {
+    pub comm: Comm,
+    pub call: Call,
+    pub signature: Signature,
+    /// Its place among the communicator's collectives, from 1.
+    number: u64,
+}
+
+impl Comm {
+    /// Takes the next place among this communicator's collectives, and runs `body` in the background.
+    #[inline]
+    pub(crate) fn collective<T: Send + 'static, F: Future<Output = Step<T>> + Send + 'static>(
+        &self,
+        call: Call,
+        signature: Signature,
+        body: impl FnOnce(Run) -> F + Send + 'static,
+    ) -> Request<T> {
+        let number = self.collectives().started.fetch_add(1, Ordering::Relaxed) + 1;
+        let run = Run { comm: self.passive(), call, signature, number };
+        let rank = self.driver().rank;
+        self.background(call, async move {
+            let explain = |kind: Box<ErrorKind>| Error::new(*kind, rank, call);
+            if !run.is_ready() {
+                Box::pin(run.prepare()).await.map_err(explain)?;
+            }
+            body(run).await.map_err(explain)
+        })
+    }
+
+    /// Runs `body` in the background, outside the order of collectives. It uses only [tagged](Run::tagged) lanes.
+    pub(crate) fn apart<T: Send + 'static, F: Future<Output = Step<T>> + Send + 'static>(
+        &self,
+        call: Call,
+        body: impl FnOnce(Run) -> F,
+    ) -> Request<T> {
+        let (run, rank) =
+            (Run { comm: self.passive(), call, signature: Signature::new(""), number: 0 }, self.driver().rank);
+        self.background(call, body(run).map_err(move |kind| Error::new(*kind, rank, call)))
+    }
+}
+
+/// One rank's place in the ring of all positions, which enters each host once.
+pub(crate) struct Ring {
+    position: usize,
+    ranks: usize,
+    pub previous: usize,
+    pub next: usize,
+}
+
+impl Ring {
+    /// The position so many steps before this rank's.
+    pub fn behind(&self, steps: usize) -> usize {
+        (self.position + self.ranks - steps % self.ranks) % self.ranks
+    }
+}
+
+impl Run {
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.comm.rank()
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.comm.size()
+    }
+
+    /// The rank in the world of a rank that is known to exist.
+    #[inline]
+    pub fn in_world(&self, rank: usize) -> u32 {
+        self.comm.world_ranks().map_or(rank as u32, |ranks| ranks[rank])
+    }
+
+    #[inline]
+    fn is_ready(&self) -> bool {
+        matches!(self.comm.collectives().placement.get(), Some(Ok(_))) && self.stray_root().is_none()
+    }
+
+    #[inline]
+    fn stray_root(&self) -> Option<usize> {
+        self.signature.root.filter(|&root| root >= self.size())
+    }
+
+    /// Finds the placement if no collective has yet, and checks the root.
+    async fn prepare(&self) -> Step<()> {
+        let find = || async {
+            // Two ranks have only one way to talk.
+            if self.size() <= 2 || self.comm.with_node(|node| node.identity().one_host) {
+                return Ok(Box::new(Placement::one_host(self.rank(), self.size())));
+            }
+            let survey = Self { comm: self.comm.clone(), number: 0, ..*self };
+            Placement::survey(&survey, self.host()).await.map(Box::new)
+        };
+        self.comm.collectives().placement.get_or_init(find).await.as_ref().map_err(Clone::clone)?;
+        let stray = self.stray_root().map(|rank| Box::new(ErrorKind::InvalidRank { rank, size: self.size() }));
+        self.require(stray.map_or(Ok(()), Err)).await
+    }
+
+    /// Equal for the ranks of one host.
+    pub fn host(&self) -> u64 {
+        self.comm.with_node(|node| digest(&node.card().host))
+    }
+
+    #[inline]
+    pub fn placement(&self) -> &Placement {
+        match self.comm.collectives().placement.get() {
+            Some(Ok(placement)) => placement,
+            _ => unreachable!("a collective's body runs after `prepare`"),
+        }
+    }
+
+    pub fn ring(&self) -> Ring {
+        let (order, ranks) = (&self.placement().order, self.size());
+        let position = order.position_of(self.rank());
+        let [previous, next] = [ranks - 1, 1].map(|steps| order.rank_at((position + steps) % ranks));
+        Ring { position, ranks, previous, next }
+    }
+
+    #[inline]
+    fn scratch_align(&self) -> usize {
+        SCRATCH_ALIGN.max(self.signature.element.align as usize)
+    }
+
+    /// `len` bytes with any contents, aligned for the operator.
+    pub fn scratch(&self, len: usize) -> Block {
+        match self.scratch_align() {
+            SCRATCH_ALIGN => self.comm.scratch(len),
+            align => Block::zeroed(len, align).expect("out of memory"),
+        }
+    }
+
+    /// Gives [scratch](Self::scratch) back.
+    pub fn recycle(&self, scratch: Block) {
+        self.comm.recycle(scratch);
+    }
+
+    /// Memory for a result, which can become a vector of the call's elements.
+    pub fn allocate(&self, len: usize) -> Step<Block> {
+        let block = Block::zeroed(len, self.signature.element.align as usize);
+        block.ok_or_else(|| invalid(format!("there is no memory for a result of {len} bytes")))
+    }
+
+    pub async fn pause(&self, span: Duration) -> Step<()> {
+        self.comm.sleep(span).await.map_err(|error| Box::new(error.kind().clone()))
+    }
+}

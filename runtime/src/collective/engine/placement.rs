@@ -1,0 +1,218 @@
+//! Where a communicator's ranks are: their order by host, and the route that its sweeps take.
+
+use bytemuck::{bytes_of, pod_collect_to_vec};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use twinrail_transports::memory::Block;
+
+use super::sweep::{DISAGREED, Fold, Share};
+use super::{Append, Run, Step};
+use crate::ErrorKind;
+
+/// What one rank keeps. It grows with the number of hosts at most, if ranks are dealt to them in turn or in blocks.
+pub(crate) struct Placement {
+    pub order: Order,
+    pub route: Route,
+}
+
+/// The ranks in a row, with those of a host side by side. A rank's place in the row is its *position*.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Order {
+    /// None if each rank's position is its rank.
+    stretches: Vec<Stretch>,
+}
+
+/// Positions whose ranks are evenly spaced.
+#[derive(Serialize, Deserialize)]
+struct Stretch {
+    position: usize,
+    len: usize,
+    first: usize,
+    step: usize,
+}
+
+/// The ranks in their own order.
+pub(crate) static BY_RANK: Order = Order { stretches: Vec::new() };
+
+impl Order {
+    fn new(ranks: impl Iterator<Item = usize>) -> Self {
+        let mut stretches = Vec::<Stretch>::new();
+        for (position, rank) in ranks.enumerate() {
+            match stretches.last_mut() {
+                Some(last) if last.len == 1 && rank > last.first => (last.step, last.len) = (rank - last.first, 2),
+                Some(last) if rank == last.first + last.len * last.step => last.len += 1,
+                _ => stretches.push(Stretch { position, len: 1, first: rank, step: 1 }),
+            }
+        }
+        if stretches.len() == 1 { Self::default() } else { Self { stretches } }
+    }
+
+    #[inline]
+    pub fn is_by_rank(&self) -> bool {
+        self.stretches.is_empty()
+    }
+
+    #[inline]
+    pub fn rank_at(&self, position: usize) -> usize {
+        let before = &self.stretches[..self.stretches.partition_point(|stretch| stretch.position <= position)];
+        before.last().map_or(position, |stretch| stretch.first + (position - stretch.position) * stretch.step)
+    }
+
+    pub fn position_of(&self, rank: usize) -> usize {
+        let within = |stretch: &Stretch| {
+            let offset = rank.checked_sub(stretch.first).filter(|offset| offset.is_multiple_of(stretch.step))?;
+            (offset / stretch.step < stretch.len).then_some(stretch.position + offset / stretch.step)
+        };
+        self.stretches.iter().find_map(within).unwrap_or(rank)
+    }
+}
+
+/// One rank's neighbours in a sweep. Each child stands for the positions that follow those of the one before.
+#[derive(Default)]
+pub(crate) struct Route {
+    pub children: Vec<u32>,
+    pub parent: Option<u32>,
+    /// Without a parent: the ranks, this one too, that all exchange with each other.
+    pub top: Vec<u32>,
+}
+
+/// The shape of a tree: how many join at each level, and how many may be left at the top.
+#[derive(Clone, Copy)]
+struct Shape {
+    radix: usize,
+    top: usize,
+}
+
+/// Within a host a message costs less than a hop, above all when ranks share cores and each hop is a wake-up.
+const ONE_HOST: Shape = Shape { radix: Route::WIDEST, top: 3 };
+/// One rank of each host speaks for it.
+const WITHIN_A_HOST: Shape = Shape { top: 1, ..ONE_HOST };
+/// Sending a packet costs about a third of a hop.
+const BETWEEN_HOSTS: Shape = Shape { radix: 4, top: 4 };
+
+impl Route {
+    pub const WIDEST: usize = 16;
+
+    /// Adds the levels of a tree over `count` members, in which this rank is number `index`.
+    fn climb(mut self, index: usize, count: usize, shape: Shape, rank_of: impl Fn(usize) -> usize) -> Self {
+        if self.parent.is_some() {
+            return self;
+        }
+        let rank_of = |index| rank_of(index) as u32;
+        let mut stride = 1;
+        while count.div_ceil(stride) > shape.top {
+            let span = stride * shape.radix;
+            if !index.is_multiple_of(span) {
+                return Self { parent: Some(rank_of(index - index % span)), top: Vec::new(), ..self };
+            }
+            self.children.extend((index + stride..count.min(index + span)).step_by(stride).map(rank_of));
+            stride = span;
+        }
+        Self { top: (0..count).step_by(stride).map(rank_of).collect(), ..self }
+    }
+}
+
+/// What the top of a sweep makes of every rank's host.
+#[derive(Serialize, Deserialize)]
+struct Hosts {
+    order: Order,
+    /// The first position of each host, then the number of ranks.
+    bounds: Vec<usize>,
+}
+
+impl Hosts {
+    fn new(host_of_each_rank: &[u64]) -> Self {
+        let mut first_ranks = FxHashMap::default();
+        let numbered = host_of_each_rank.iter().enumerate();
+        let mut ranks: Vec<_> = numbered.map(|(rank, host)| (*first_ranks.entry(host).or_insert(rank), rank)).collect();
+        ranks.sort_unstable();
+        let bounds = (0..=ranks.len()).filter(|&at| ranks.get(at).is_none_or(|(first, rank)| first == rank)).collect();
+        Self { order: Order::new(ranks.iter().map(|&(_, rank)| rank)), bounds }
+    }
+
+    fn placement(self, rank: usize) -> Placement {
+        let Self { order, bounds } = self;
+        if let [_, size] = bounds[..] {
+            return Placement::one_host(rank, size);
+        }
+        let position = order.position_of(rank);
+        let host = bounds.partition_point(|&start| start <= position) - 1;
+        let (start, end) = (bounds[host], bounds[host + 1]);
+        let route = Route::default()
+            .climb(position - start, end - start, WITHIN_A_HOST, |index| order.rank_at(start + index))
+            .climb(host, bounds.len() - 1, BETWEEN_HOSTS, |host| order.rank_at(bounds[host]));
+        Placement { order, route }
+    }
+}
+
+struct Survey;
+
+impl Fold for Survey {
+    fn merge<'a>(&self, left: Share<'a>, right: Share<'a>) -> Share<'a> {
+        Append.merge(left, right)
+    }
+
+    fn finish<'a>(&self, all: Share<'a>) -> Share<'a> {
+        let hosts = Hosts::new(&pod_collect_to_vec(&all));
+        Share::Merged(Block::from_vec(postcard::to_stdvec(&hosts).expect("numbers can be encoded")))
+    }
+}
+
+impl Placement {
+    pub(super) fn one_host(rank: usize, size: usize) -> Self {
+        Self { order: Order::default(), route: Route::default().climb(rank, size, ONE_HOST, |rank| rank) }
+    }
+
+    /// Asks every rank for its host.
+    pub(super) async fn survey(run: &Run, host: u64) -> Step<Self> {
+        let route = Route::default().climb(run.rank(), run.size(), BETWEEN_HOSTS, |rank| rank);
+        let answer = run.sweep_along(&route, !DISAGREED, bytes_of(&host), &Survey).await?;
+        let hosts: Option<Hosts> = answer.and_then(|answer| postcard::from_bytes(&answer).ok());
+        let garbled = || ErrorKind::Broken("the ranks could not agree on their hosts".into());
+        Ok(hosts.ok_or_else(garbled)?.placement(run.rank()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn placements(hosts: &[u64]) -> Vec<Placement> {
+        (0..hosts.len()).map(|rank| Hosts::new(hosts).placement(rank)).collect()
+    }
+
+    /// The ranks below one, in the order in which their shares are merged.
+    fn visit(placements: &[Placement], rank: u32, visited: &mut Vec<usize>) {
+        visited.push(rank as usize);
+        for &child in &placements[rank as usize].route.children {
+            assert_eq!(placements[child as usize].route.parent, Some(rank));
+            visit(placements, child, visited);
+        }
+    }
+
+    #[test]
+    fn a_sweep_merges_the_ranks_in_order_and_leaves_each_host_from_one_rank() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let host_count = random.u64(1..30);
+            let hosts: Vec<_> = (0..random.usize(1..80)).map(|_| random.u64(..host_count)).collect();
+            let placements = placements(&hosts);
+            let mut visited = Vec::new();
+            placements[0].route.top.iter().for_each(|&rank| visit(&placements, rank, &mut visited));
+            assert_eq!(visited.len(), hosts.len());
+            for (position, &rank) in visited.iter().enumerate() {
+                let Placement { order, route } = &placements[rank];
+                assert_eq!((order.rank_at(position), order.position_of(rank)), (rank, position));
+                let first_of_its_host = !hosts[..rank].contains(&hosts[rank]);
+                assert!(first_of_its_host || route.parent.is_none_or(|parent| hosts[parent as usize] == hosts[rank]));
+            }
+        }
+    }
+
+    #[test]
+    fn regular_placements_take_little_memory() {
+        let stretches = |host_of: fn(u64) -> u64| Hosts::new(&Vec::from_iter((0..4096).map(host_of))).order.stretches;
+        assert_eq!(stretches(|rank| rank / 64).len(), 0);
+        assert_eq!(stretches(|rank| rank % 64).len(), 64);
+    }
+}

@@ -1,0 +1,3 @@
+//! Checks that both the test binary and the rank programs run.
+
+pub mod collectives;
