@@ -1,5 +1,6 @@
 //! The `twinrail` command, with one module for each subcommand.
 
+mod bench;
 mod completions;
 pub mod run;
 pub mod trace;
@@ -19,6 +20,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Options),
+    Bench(bench::Options),
     Trace(trace::Options),
     Completions(completions::Options),
     /// Looks after one host's ranks for `twinrail run`.
@@ -30,6 +32,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse_from(run::respell(std::env::args_os().collect())).command {
         Command::Run(options) => run::main(options),
+        Command::Bench(options) => bench::main(options),
         Command::Trace(options) => trace::main(&options),
         Command::Completions(options) => completions::main(&options),
         Command::Agent => run::agent::main(),
