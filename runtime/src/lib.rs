@@ -35,6 +35,7 @@ mod observe;
 pub mod op;
 mod point_to_point;
 pub mod settings;
+pub mod simulation;
 
 pub use addressing::{Any, Destination, NoRank, Source, Status, Tag};
 pub use buffer::{RecvBuffer, Returned, SendBuffer};

@@ -211,6 +211,7 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
             if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(waker)) {
                 return output;
             }
+            crate::simulation::forbid_blocking();
             thread::park();
         }
     })

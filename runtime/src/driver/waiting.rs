@@ -124,7 +124,7 @@ impl Driver {
     /// Runs the node once, for a program that polls instead of waiting.
     pub fn progress(&self) {
         if matches!(self.mode, Mode::Manual) {
-            return;
+            return crate::simulation::forbid_spinning();
         }
         let mut entered = self.enter(Role::Active);
         let State { node, spin, .. } = entered.state();

@@ -12,6 +12,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use futures::FutureExt;
+pub(crate) use process::exit_failure;
 pub use tasks::Report;
 
 use crate::{Comm, Error, ErrorKind, Result, Settings, launch, settings};

@@ -182,12 +182,16 @@ async fn start(member: &Arc<Member>, settings: Arc<Settings>) -> Result<Comm> {
     Ok(Comm::world(driver))
 }
 
+/// The failure that a launcher reports, whose `cause` is the rest of a sentence that begins with the rank.
+pub(crate) fn exit_failure(rank: usize, cause: &str) -> Failure {
+    Failure { rank, cause: cause.strip_prefix("failed: ").map_or_else(|| format!("it {cause}").into(), Arc::from) }
+}
+
 async fn hear_launcher(session: Session, driver: Arc<Driver>) -> Result<(), ErrorKind> {
     loop {
         match session.event().await {
             Event::Exited { rank, cause } => {
-                let cause = cause.strip_prefix("failed: ").map_or_else(|| format!("it {cause}").into(), Arc::from);
-                driver.enter(Role::Passive).peer_exited(Failure { rank, cause });
+                driver.enter(Role::Passive).peer_exited(exit_failure(rank, &cause));
             }
             Event::Aborted { rank, code } => return Err(ErrorKind::Aborted { rank, code }),
             Event::LauncherLost => {
