@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use twinrail_transports::interfaces::Filter;
+use twinrail_transports::udp;
 pub use twinrail_transports::udp::Backend;
 use value::Value;
 pub use value::{Encryption, StatsFormat, TransportKind};
@@ -180,6 +181,12 @@ fn within<T: Value + PartialOrd + Debug>(value: &T, limits: RangeInclusive<T>) -
 impl Settings {
     /// The settings that all ranks of a job must agree on.
     pub const AGREED: &[&str] = &["transports", "encryption", "checksums", "unexpected_budget", "pending_limit"];
+
+    /// What these settings ask of each NIC's sockets.
+    pub fn udp(&self) -> udp::Options {
+        let Self { backend, socket_buffer, offload, send_queue_depth, .. } = *self;
+        udp::Options { backend, socket_buffer, offload, queue_depth: send_queue_depth as usize }
+    }
 
     fn unknown(name: &str) -> String {
         let likeness = |known: &str| strsim::jaro_winkler(name, known) + f64::from(known.contains(name));

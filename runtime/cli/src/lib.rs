@@ -2,6 +2,7 @@
 
 mod bench;
 mod completions;
+mod info;
 pub mod run;
 pub mod trace;
 
@@ -21,6 +22,7 @@ struct Cli {
 enum Command {
     Run(run::Options),
     Bench(bench::Options),
+    Info(info::Options),
     Trace(trace::Options),
     Completions(completions::Options),
     /// Looks after one host's ranks for `twinrail run`.
@@ -33,6 +35,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse_from(run::respell(std::env::args_os().collect())).command {
         Command::Run(options) => run::main(options),
         Command::Bench(options) => bench::main(options),
+        Command::Info(options) => info::main(&options),
         Command::Trace(options) => trace::main(&options),
         Command::Completions(options) => completions::main(&options),
         Command::Agent => run::agent::main(),

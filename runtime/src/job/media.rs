@@ -6,7 +6,7 @@ use twinrail_transports::Medium;
 use twinrail_transports::interfaces::{self, Interface};
 #[cfg(target_os = "linux")]
 use twinrail_transports::shared_memory::{self, SharedMemory};
-use twinrail_transports::udp::{self, Udp};
+use twinrail_transports::udp::Udp;
 
 use crate::launch::{Membership, variable};
 use crate::settings::{Settings, TransportKind};
@@ -37,18 +37,12 @@ pub(super) fn open(member: &Membership, settings: &Settings) -> io::Result<(Medi
                 }
                 for nic in &nics {
                     let explain = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", nic.name));
-                    media.push(Box::new(Udp::open(nic, &udp_options(settings)).map_err(explain)?));
+                    media.push(Box::new(Udp::open(nic, &settings.udp()).map_err(explain)?));
                 }
             }
         }
     }
     Ok((media, nics))
-}
-
-/// What these settings ask of each NIC's sockets.
-fn udp_options(settings: &Settings) -> udp::Options {
-    let Settings { backend, socket_buffer, offload, send_queue_depth, .. } = *settings;
-    udp::Options { backend, socket_buffer, offload, queue_depth: send_queue_depth as usize }
 }
 
 /// Equal for processes that can share memory: those of one user, in one network namespace of one running kernel.

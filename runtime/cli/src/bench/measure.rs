@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use twinrail::{Comm, Result};
+use twinrail::{Comm, Result, op};
 
 /// Something that all ranks do over and over.
 pub(super) trait Workload: Send {
@@ -36,12 +36,12 @@ pub(super) async fn measure(world: &Comm, mut workload: impl Workload, time: Dur
 async fn repeat(world: &Comm, workload: &mut impl Workload, seconds: f64) -> Result<Timing> {
     let (mut elapsed, mut steps, mut batch) = (0.0, 0, 1);
     while elapsed < seconds {
-        greater(world, 0.0).await?;
+        world.barrier().await?;
         let start = Instant::now();
         for _ in 0..batch {
             workload.step(world).await?;
         }
-        let slowest = greater(world, start.elapsed().as_secs_f64()).await?;
+        let slowest = world.all_reduce(start.elapsed().as_secs_f64(), op::Max).await?;
         elapsed += slowest;
         steps += batch;
         if slowest < seconds / 10.0 {
@@ -49,11 +49,4 @@ async fn repeat(world: &Comm, workload: &mut impl Workload, seconds: f64) -> Res
         }
     }
     Ok(Timing { steps, each: elapsed / steps as f64 })
-}
-
-/// The greater of the two ranks' values. Neither rank has it before both have called.
-pub(super) async fn greater(world: &Comm, value: f64) -> Result<f64> {
-    let other = 1 - world.rank();
-    world.send(other, u32::MAX, [value]).await?;
-    Ok(world.recv::<f64>(other, u32::MAX).await?.0[0].max(value))
 }

@@ -2,14 +2,16 @@
 //!
 //! `benches/peers/mpi_bench.c` does the same work in plain MPI and prints the same line.
 
+mod collectives;
 mod measure;
 mod pairs;
 mod ways;
 
+use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Parser, ValueEnum};
 use twinrail::Comm;
 
@@ -17,13 +19,14 @@ use self::measure::measure;
 use self::pairs::{Exchange, Match, OneWay, Overlap, PingPong, Stream};
 use self::ways::Side;
 
-/// Measure latency or bandwidth
+/// Measure latency, bandwidth or a collective
 ///
 /// This is a rank program, to be started by `twinrail run` or another launcher. It prints one line: CASE N VALUE UNIT.
 #[derive(clap::Args, Clone, Debug)]
 #[command(after_help = "Examples:
   twinrail run -n 2 -- twinrail bench latency 8
-  twinrail run -n 2 --hosts node0,node1 -- twinrail bench bandwidth 1MiB 5")]
+  twinrail run -n 2 --hosts node0,node1 -- twinrail bench bandwidth 1MiB 5
+  twinrail run -n 64 --tasks -- twinrail bench allreduce 8")]
 pub struct Options {
     #[command(flatten)]
     measurement: Measurement,
@@ -73,6 +76,39 @@ enum Case {
     Overlap,
     /// Windows of 8 sends, every byte checked; also the longest stall and the bad messages
     Stream,
+    /// Among any number of ranks, as are all below
+    Barrier,
+    /// From rank 0, a barrier after each
+    Bcast,
+    /// A sum of doubles, to rank 0, a barrier after each
+    Reduce,
+    /// A sum of doubles
+    AllReduce,
+    /// A sum of doubles, of which each rank gets N bytes
+    ReduceScatter,
+    /// Running sums of doubles, a barrier after each
+    Scan,
+    /// The same, without each rank's own
+    ExScan,
+    /// N bytes from each rank to rank 0, a barrier after each
+    Gather,
+    /// The same, with half as many for odd ranks and the counts unknown
+    GatherV,
+    /// N bytes from rank 0 to each rank, a barrier after each
+    Scatter,
+    /// The same, with half as many for odd ranks and the counts unknown
+    ScatterV,
+    /// The same N bytes from each rank to all
+    AllGather,
+    /// The same, with half as many for odd ranks and the counts unknown
+    AllGatherV,
+    /// N bytes from each rank to each
+    AllToAll,
+    /// The same, with half as many for odd ranks and the counts unknown
+    AllToAllV,
+    /// Many measurements in one job: `CASE N SECONDS [OPTIONS]` on each line of standard input
+    #[value(name = "-")]
+    FromInput,
 }
 
 #[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,15 +145,38 @@ fn seconds(text: &str) -> Result<Duration> {
 pub(crate) fn main(Options { measurement, entry }: Options) -> Result<ExitCode> {
     let own_main = async {
         let world = twinrail::init().await?;
-        measurement.take(&world).await?;
+        rank(world.clone(), measurement).await?;
         Ok(world.finalize().await?)
     };
     match entry {
-        Entry::Run => twinrail::run(move |world| async move { measurement.take(&world).await }),
+        Entry::Run => twinrail::run(move |world| rank(world, measurement)),
         Entry::Tokio => tokio::runtime::Runtime::new()?.block_on(own_main),
         Entry::Actix => actix_rt::System::new().block_on(own_main),
     }
     .map(|()| ExitCode::SUCCESS)
+}
+
+async fn rank(world: Comm, measurement: Measurement) -> Result<()> {
+    if measurement.case != Case::FromInput {
+        return measurement.take(&world).await;
+    }
+    while let Some(line) = next_line(&world).await? {
+        if !line.trim().is_empty() {
+            let measurement = Measurement::try_parse_from(["bench"].into_iter().chain(line.split_whitespace()));
+            measurement.with_context(|| format!("cannot read the line {line:?}"))?.take(&world).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The next line of rank 0's standard input. No rank has anything else to do, so reading may block.
+async fn next_line(world: &Comm) -> Result<Option<String>> {
+    let mut line = String::new();
+    if world.rank() == 0 {
+        io::stdin().read_line(&mut line)?;
+    }
+    let line = String::from_utf8(world.broadcast_varying(0, line.into_bytes()).await?)?;
+    Ok(Some(line).filter(|line| !line.is_empty()))
 }
 
 impl Measurement {
@@ -127,16 +186,18 @@ impl Measurement {
         let name = case.to_possible_value().expect("every case has a name");
         let (name, ranks) = (name.get_name(), world.size());
         ensure!(
-            ranks == 2,
+            case > Case::Stream || ranks == 2,
             "`{name}` needs exactly 2 ranks, not {ranks}: try `twinrail run -n 2 -- twinrail bench {name}`"
         );
         ensure!(case <= Case::Exchange || way == Way::Owned, "`{name}` has no other way than `owned`");
         ensure!(case != Case::Match || (1..u32::MAX as usize).contains(&n), "`match` needs a count of receives");
         let slots = if case <= Case::Stall { 1 } else { self.window.into() };
         let figure = match (case, way) {
+            (Case::FromInput, _) => bail!("standard input is being read already"),
             (Case::Match, _) => measure(world, Match::new(n), seconds).await?,
             (Case::Overlap, _) => measure(world, Overlap::new(n), seconds).await?,
             (Case::Stream, _) => measure(world, Stream::new(n), seconds).await?,
+            _ if case > Case::Stream => collectives::measure(world, case, n, seconds).await?,
             (_, Way::Owned) => self.between(world, ways::owned(n, slots)).await?,
             (_, Way::Slices) => self.between(world, ways::slices(n, slots)).await?,
             (_, Way::Packed) => self.between(world, ways::packed(n, slots)).await?,

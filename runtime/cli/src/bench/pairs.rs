@@ -181,7 +181,7 @@ impl Overlap {
 
 impl Workload for Overlap {
     async fn step(&mut self, world: &Comm) -> Result<()> {
-        super::measure::greater(world, 0.0).await?;
+        world.barrier().await?;
         let computed = match world.rank() {
             0 => Self::compute_during(self.sides.0.one(world)).await?,
             _ => Self::compute_during(self.sides.1.one(world)).await?,
