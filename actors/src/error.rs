@@ -44,6 +44,15 @@ pub enum ErrorKind {
     /// There is no memory for the message. It stays queued.
     #[error("there is no memory for the {len} bytes that rank {sender} sent; the message is still queued")]
     OutOfMemory { sender: usize, len: usize },
+    /// The message is not a value of the wanted type. It has been consumed.
+    #[error("the value that rank {sender} sent with tag {tag} does not decode as `{wanted}`: {reason}")]
+    Undecodable { sender: usize, tag: u64, wanted: &'static str, reason: Arc<str> },
+    /// A buffered send found no room. Nothing was sent.
+    #[error(
+        "the message needs {needed} bytes of its arena, but {used} of {capacity} are in use; flush the arena first or \
+         make a larger one"
+    )]
+    ArenaFull { needed: usize, used: usize, capacity: usize },
     /// The destination will never receive the message.
     #[error("rank {rank} finished, or dropped the communicator, without receiving this message")]
     NotReceived { rank: usize },

@@ -71,8 +71,10 @@ pub enum Payload<'a> {
 }
 
 impl Payload<'_> {
+    /// The message's length in bytes.
     #[inline]
-    pub(crate) fn len(&self) -> usize {
+    #[expect(clippy::len_without_is_empty, reason = "nothing treats an empty message apart")]
+    pub fn len(&self) -> usize {
         match self {
             Self::Borrowed(bytes) => bytes.len(),
             Self::Lent(data) => data.len(),

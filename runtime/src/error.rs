@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use bytes::Bytes;
 use twinrail_actors::{Call, ErrorKind};
 
+use crate::Status;
 use crate::launch::LaunchError;
 
 /// A result whose error is, by default, Twinrail's.
@@ -18,12 +20,19 @@ struct Details {
     kind: ErrorKind,
     /// The rank in the world, and its call.
     origin: Option<(usize, Call)>,
+    /// The message that did not decode.
+    message: Option<(Status, Bytes)>,
 }
 
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, rank: usize, call: Call) -> Self {
-        Self(Box::new(Details { kind, origin: Some((rank, call)) }))
+        Self(Box::new(Details { kind, origin: Some((rank, call)), message: None }))
+    }
+
+    pub(crate) fn with_message(mut self, status: Status, bytes: Bytes) -> Self {
+        self.0.message = Some((status, bytes));
+        self
     }
 
     /// The cause.
@@ -35,11 +44,21 @@ impl Error {
     pub fn rank(&self) -> Option<usize> {
         self.0.origin.map(|(rank, _)| rank)
     }
+
+    /// The status of a message that was received but [did not decode](ErrorKind::Undecodable).
+    pub fn status(&self) -> Option<Status> {
+        self.0.message.as_ref().map(|(status, _)| *status)
+    }
+
+    /// The bytes of that message, which [`send_value`](crate::Comm::send_value) writes as MessagePack.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        self.0.message.as_ref().map(|(_, bytes)| &bytes[..])
+    }
 }
 
 impl From<ErrorKind> for Error {
     fn from(kind: ErrorKind) -> Self {
-        Self(Box::new(Details { kind, origin: None }))
+        Self(Box::new(Details { kind, origin: None, message: None }))
     }
 }
 

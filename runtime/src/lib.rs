@@ -38,13 +38,15 @@ pub mod settings;
 pub mod simulation;
 
 pub use addressing::{Any, Destination, NoRank, Source, Status, Tag};
-pub use buffer::{RecvBuffer, Returned, SendBuffer};
+pub use buffer::{Buffer, Layout, RawBuffer, RecvBuffer, Returned, SendBuffer, View};
+#[doc(no_inline)]
+pub use bytes::Bytes;
 pub use collective::Quiet;
 pub use comm::{Cartesian, Comm, Grid};
 pub use driver::{Request, block_on};
 pub use error::{Error, Result};
 pub use job::{Job, JobBuilder, Report, init, run, spawn};
 pub use observe::trace;
-pub use point_to_point::{Cancellation, RecvIntoRequest, RecvRequest, SendRequest};
+pub use point_to_point::*;
 pub use settings::Settings;
 pub use twinrail_actors::{ErrorKind, Failure, stats};

@@ -1,9 +1,19 @@
 //! What can be sent, and what can be received into.
 
+mod layout;
+mod owned;
+mod raw;
+mod view;
+
 use bytemuck::Pod;
 use bytes::Bytes;
+pub use layout::Layout;
+pub use owned::Buffer;
+pub use raw::RawBuffer;
 use twinrail_actors::{Payload, Target};
 use twinrail_transports::memory::{Block, Data};
+pub use view::View;
+pub(crate) use view::post_packed;
 
 use crate::Comm;
 
@@ -15,8 +25,13 @@ pub(crate) const COPY_BELOW: usize = 1024;
 /// | Buffer | Copied first | What awaiting the send gives |
 /// |---|---|---|
 /// | `Vec<T>` | no | The vector, or `None` if it moved to a rank in this process |
-/// | `Bytes` | no | The bytes |
+/// | [`Buffer<T>`], `Bytes` | no | The buffer |
 /// | Slices and arrays | yes | Nothing |
+/// | [`View`] | only of a slice | The whole buffer, if it was owned |
+/// | [`RawBuffer`] | no | Nothing |
+#[diagnostic::on_unimplemented(
+    note = "send a `Vec`, `Buffer`, slice or array of plain data; `send_value` takes the rest"
+)]
 pub trait SendBuffer: Sized {
     /// The type of its elements.
     type Element: Pod;
@@ -34,7 +49,8 @@ pub trait Returned: Send + Unpin + 'static {
     fn from_block(block: Option<Block>) -> Self;
 }
 
-/// Room for a message: a `Vec<T>` or a `&mut [T]`. The message goes at its start, and its length does not change.
+/// Room for a message: a `Vec<T>`, a [`Buffer<T>`], a `&mut [T]`, or a [`View`] of one. The message goes at its start,
+/// and its length does not change.
 ///
 /// A slice costs a copy, because the runtime never keeps a pointer to borrowed memory.
 pub trait RecvBuffer: Sized {
@@ -110,7 +126,7 @@ macro_rules! copied {
     )+};
 }
 
-copied!(&[T], &mut [T], &Vec<T>, [T; N] where const N, &[T; N] where const N);
+copied!(&[T], &mut [T], &Vec<T>, &Buffer<T>, [T; N] where const N, &[T; N] where const N);
 
 impl<T: Pod> RecvBuffer for Vec<T> {
     type Element = T;
@@ -149,4 +165,4 @@ macro_rules! filled {
     )+};
 }
 
-filled!(&mut [T], &mut Vec<T>, &mut [T; N] where const N);
+filled!(&mut [T], &mut Vec<T>, &mut Buffer<T>, &mut [T; N] where const N);

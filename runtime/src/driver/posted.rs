@@ -95,6 +95,28 @@ impl Posted {
         Poll::Ready(outcome)
     }
 
+    /// Waits for the outcome but leaves it here, so that a receive which is then dropped still loses no message.
+    #[inline]
+    pub fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<&Outcome> {
+        if !matches!(self.stage, Stage::Ready(_)) {
+            self.stage = Stage::Ready(ready!(self.poll_outcome(cx)));
+        }
+        let Stage::Ready(outcome) = &self.stage else { unreachable!("it has just been made ready") };
+        Poll::Ready(outcome)
+    }
+
+    /// The outcome, if there is one yet. This neither runs the node nor waits for it.
+    pub fn peek(&mut self) -> Option<&Outcome> {
+        if self.id().is_some_and(|id| !self.comm().with_node(|node| node.is_done(id))) {
+            return None;
+        }
+        if let Poll::Ready(outcome) = self.poll_peek(&mut Context::from_waker(Waker::noop())) {
+            Some(outcome)
+        } else {
+            None
+        }
+    }
+
     /// Runs the node once, and returns whether a poll would now be ready.
     pub fn test(&mut self) -> bool {
         self.id().is_none_or(|id| self.comm().driver().test(id))
@@ -150,9 +172,13 @@ impl Drop for Posted {
     }
 }
 
-/// Makes a type with a `posted` field and a `poll_result` method a future, with `wait` and `test`.
+/// Makes a type with a `poll_result` method a future, with `wait` and `test`. Without a `posted` field, it must say how
+/// it is tested.
 macro_rules! request {
     (impl[$($generics:tt)*] $type:ty => $output:ty) => {
+        request!(impl[$($generics)*] $type => $output, |it| it.posted.test());
+    };
+    (impl[$($generics:tt)*] $type:ty => $output:ty, |$it:ident| $test:expr) => {
         impl<$($generics)*> Unpin for $type {}
 
         impl<$($generics)*> Future for $type {
@@ -174,7 +200,8 @@ macro_rules! request {
             /// Makes progress without blocking, and returns whether awaiting the request would now end at once.
             #[inline]
             pub fn test(&mut self) -> bool {
-                self.posted.test()
+                let $it = self;
+                $test
             }
         }
 

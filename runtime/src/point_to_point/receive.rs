@@ -48,13 +48,27 @@ impl Comm {
     }
 
     /// Posts a user's receive or probe. One from `NoRank` completes at once, with a summary whose status is empty.
+    #[inline]
     pub(crate) fn receive_as(&self, call: Call, from: Source, tag: Tag, element: Element, target: Target) -> Posted {
+        self.receive_tolerating(self.acknowledged_failures(), call, from, tag, element, target)
+    }
+
+    /// The same, for a caller that knows of this many failed members.
+    pub(super) fn receive_tolerating(
+        &self,
+        failures: u32,
+        call: Call,
+        from: Source,
+        tag: Tag,
+        element: Element,
+        target: Target,
+    ) -> Posted {
         let (source, tolerates) = match from {
             Source::Rank(rank) => match self.to_world(rank) {
                 Ok(rank) => (Some(rank), u32::MAX),
                 Err(kind) => return Posted::ready(self, call, kind.into()),
             },
-            Source::Any => (None, self.acknowledged_failures()),
+            Source::Any => (None, failures),
             Source::NoRank => return Posted::ready(self, call, nothing(target)),
         };
         let tag = if let Tag::Is(tag) = tag { Some(tag.into()) } else { None };
@@ -68,7 +82,7 @@ impl Comm {
 }
 
 #[cold]
-fn nothing(target: Target) -> Outcome {
+pub(super) fn nothing(target: Target) -> Outcome {
     let summary = Summary { source: Comm::NOBODY, tag: 0, stamp: 0, len: 0, element: "u8", number: 0, arrival: 0 };
     match target {
         Target::New => Outcome::Received(summary, Data::default()),
@@ -89,17 +103,22 @@ fn poll_data(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<Cancellat
 }
 
 #[inline]
-fn poll_message(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<(Data, Status)>> {
+pub(super) fn poll_message(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<(Data, Status)>> {
     Poll::Ready(match ready!(poll_data(posted, cx))? {
         Cancellation::Completed(message) => Ok(message),
         Cancellation::Cancelled(_) => Err(posted.error(ErrorKind::Cancelled)),
     })
 }
 
+#[inline]
+pub(super) fn poll_vec<T: Pod>(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<(Vec<T>, Status)>> {
+    poll_message(posted, cx).map_ok(|(data, status)| (data.into_block().into_vec(), status))
+}
+
 /// A receive that has been posted. Awaiting it gives the message and its [`Status`].
 #[must_use = "a dropped receive takes no message"]
 pub struct RecvRequest<T> {
-    posted: Posted,
+    pub(super) posted: Posted,
     element: PhantomData<fn() -> T>,
 }
 
@@ -113,7 +132,7 @@ impl<T: Pod> RecvRequest<T> {
 
     #[inline]
     fn poll_result(&mut self, cx: &mut Context<'_>) -> Poll<Result<(Vec<T>, Status)>> {
-        poll_message(&mut self.posted, cx).map_ok(|(data, status)| (data.into_block().into_vec(), status))
+        poll_vec(&mut self.posted, cx)
     }
 
     /// Withdraws the receive, unless it has matched a message.
@@ -138,7 +157,7 @@ impl<T: Pod> RecvRequest<T> {
 /// A receive into a buffer that has been posted. Awaiting it gives the buffer and the message's [`Status`].
 #[must_use = "a dropped receive takes no message"]
 pub struct RecvIntoRequest<B: RecvBuffer> {
-    posted: Posted,
+    pub(super) posted: Posted,
     kept: Option<B::Kept>,
 }
 

@@ -1,4 +1,4 @@
-//! Standard and synchronous sends.
+//! Standard, synchronous and ready sends.
 
 use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
@@ -39,6 +39,19 @@ impl Comm {
         self.send_as(Call::here("send_synchronous"), to.into(), tag, buffer, true)
     }
 
+    /// MPI's ready send, for a message whose receive is known to be posted. Here it is the same as [`Comm::send`], so
+    /// the message is not lost if the receive is late after all.
+    #[inline]
+    #[track_caller]
+    pub fn send_ready<B: SendBuffer>(
+        &self,
+        to: impl Into<Destination>,
+        tag: u32,
+        buffer: B,
+    ) -> SendRequest<B::Returned> {
+        self.send_as(Call::here("send_ready"), to.into(), tag, buffer, false)
+    }
+
     #[inline]
     pub(crate) fn send_as<B: SendBuffer>(
         &self,
@@ -50,7 +63,7 @@ impl Comm {
     ) -> SendRequest<B::Returned> {
         let element = Element::of::<B::Element>().name;
         let (posted, returned) = buffer.lend(|payload| self.send_payload(call, to, tag, element, payload, synchronous));
-        SendRequest { posted, returned }
+        SendRequest::new(posted, returned)
     }
 
     /// The part of a user's send that does not depend on the buffer's type.
@@ -80,6 +93,11 @@ pub struct SendRequest<R> {
 request!(impl[R: Returned] SendRequest<R> => R);
 
 impl<R: Returned> SendRequest<R> {
+    #[inline]
+    pub(super) fn new(posted: Posted, returned: Option<R>) -> Self {
+        Self { posted, returned }
+    }
+
     #[inline]
     fn poll_result(&mut self, cx: &mut Context<'_>) -> Poll<Result<R>> {
         Poll::Ready(match ready!(self.poll_cancellation(cx))? {
