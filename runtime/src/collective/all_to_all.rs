@@ -1,5 +1,6 @@
-//! All-to-all: each rank sends every other its part.
+//! All-to-all: each rank sends every other its part. Among many ranks, short parts are bundled and relayed instead.
 
+use std::iter::successors;
 use std::mem;
 use twinrail_actors::Call;
 
@@ -7,7 +8,7 @@ use bytemuck::Pod;
 use futures::future::join;
 use twinrail_transports::memory::Block;
 
-use super::engine::{Buffers, Lane, Row, Run, Signature, Step};
+use super::engine::{Buffers, Lane, Row, Run, Sends, Signature, Step};
 use super::operand::{both, either};
 use super::parts::{Access, Divided, Spans, copy_own, one_each};
 use super::{Operand, Parts};
@@ -15,6 +16,12 @@ use crate::{Comm, Request};
 
 /// Data that is exchanged in place is first copied whole if it is this small. Otherwise ranks swap parts in pairs.
 const LARGEST_COPY: usize = 1 << 20;
+
+/// Relaying copies each part twice as often and sends far fewer messages. It pays from so many ranks, up to this length.
+const RELAYED_RANKS: usize = 12;
+const RELAYED_PART: usize = 512;
+/// The most bundles that a rank sends in one round of a relay.
+const WIDEST_RELAY: usize = 16;
 
 impl Comm {
     /// Cuts `data` into an equal part for each rank, and replaces the `r`th with the part that rank `r` has for this one.
@@ -80,6 +87,13 @@ impl Comm {
 
 async fn all_to_all(run: &Run, input: Option<Divided>, mut output: Divided) -> Step<Buffers> {
     run.require(prepare(run, input.as_ref(), &mut output)).await?;
+    if let Spans::Equal(part @ ..=RELAYED_PART) = output.spans
+        && run.size() >= RELAYED_RANKS
+    {
+        let mut buffers = Buffers { input: input.map(|input| input.block), output: output.block };
+        buffers.copy_input();
+        return Box::pin(relay(run, &mut buffers.output, part)).await.map(|()| buffers);
+    }
     let Some(input) = input else { return Box::pin(in_place(run, output)).await.map(Buffers::in_place) };
     let (mut outgoing, mut incoming) = (input.cut(run.size()), output.cut(run.size()));
     run.exchange(Row::all(&mut outgoing.parts), Row::all(&mut incoming.parts)).await?;
@@ -92,6 +106,40 @@ fn prepare(run: &Run, input: Option<&Divided>, output: &mut Divided) -> Step<()>
     output.check(run.size(), Access::Write)?;
     let Some(input) = input else { return Ok(()) };
     copy_own(&input.block[input.spans.of(run.rank())], &mut output.block[output.spans.of(run.rank())])
+}
+
+/// Bruck's algorithm. The distance that a part must go is written in some base, and each round covers one digit.
+async fn relay(run: &Run, data: &mut [u8], part: usize) -> Step<()> {
+    let (lane, rank, ranks) = (run.lane(Lane::DIRECT), run.rank(), run.size());
+    let base = ((ranks - 1).isqrt() + 1).min(WIDEST_RELAY);
+    let (ahead, behind) = (|distance| (rank + distance) % ranks, |distance| (rank + ranks - distance) % ranks);
+    let place = |rank: usize| rank * part..(rank + 1) * part;
+    // On every rank, the part that goes some distance is kept where the part from that far behind belongs in the end.
+    for distance in 1..ranks.div_ceil(2) {
+        let [there, back] = data.get_disjoint_mut([ahead(distance), behind(distance)].map(place)).expect("two parts");
+        there.swap_with_slice(back);
+    }
+    let (mut sends, mut bundle) = (Sends::new(), Vec::new());
+    for unit in successors(Some(1), |unit| Some(unit * base)).take_while(|&unit| unit < ranks) {
+        let hops = (unit..ranks.min(unit * base)).step_by(unit);
+        let places = |hop: usize| {
+            let distances = (hop..ranks).step_by(unit * base).flat_map(move |first| first..ranks.min(first + unit));
+            distances.map(behind).map(place)
+        };
+        for hop in hops.clone() {
+            bundle.clear();
+            places(hop).for_each(|place| bundle.extend_from_slice(&data[place]));
+            lane.send_copy(ahead(hop), 0, &bundle, &mut sends);
+        }
+        if unit == 1 {
+            run.agree().await?;
+        }
+        for hop in hops {
+            let (_, bundle) = lane.receive_new(behind(hop), 1).await?;
+            places(hop).zip(bundle.chunks(part.max(1))).for_each(|(place, bytes)| data[place].copy_from_slice(bytes));
+        }
+    }
+    lane.finish(sends).await
 }
 
 async fn in_place(run: &Run, data: Divided) -> Step<Block> {

@@ -1,10 +1,15 @@
 //! Broadcast: small data rides on the sweep, and large data flows down a tree in segments.
 
-use twinrail_actors::Call;
+use std::any::type_name;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use twinrail_actors::{Call, Element};
 use twinrail_transports::memory::Block;
 
 use super::Operand;
-use super::engine::{Append, Buffers, Lane, Run, Signature, Step, Tree};
+use super::engine::{Append, Buffers, Lane, Run, Signature, Step, Tree, invalid};
+use crate::point_to_point::{decode, encode};
 use crate::{Comm, Request};
 
 /// Ranks in the middle of the tree pass one segment on while they receive the next.
@@ -34,6 +39,31 @@ impl Comm {
         let (data, signature) = (data.into_block(), Signature::of::<B::Element>("broadcast_varying").root(root));
         self.collective(Call::here("broadcast_varying"), signature, move |run| async move {
             broadcast_varying(&run, root, data).await.map(Block::into_vec)
+        })
+    }
+
+    /// Gives every rank a copy of the root's `value`, which may be anything that serde can carry.
+    ///
+    /// ```
+    /// # twinrail::run(|world: twinrail::Comm| async move {
+    /// let names = (world.rank() == 0).then(|| vec!["north".to_owned(), "south".to_owned()]);
+    /// assert_eq!(world.broadcast_value(0, names.as_ref()).await?, ["north", "south"]);
+    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn broadcast_value<T>(&self, root: usize, value: Option<&T>) -> Request<T>
+    where
+        T: Serialize + DeserializeOwned + Send + 'static,
+    {
+        let (name, bytes) = (type_name::<T>(), value.filter(|_| self.rank() == root).map(encode));
+        let signature = Signature::new("broadcast_value").element(Element { name, ..Element::BYTES });
+        self.collective(Call::here("broadcast_value"), signature.root(root), move |run| async move {
+            let bytes = match bytes {
+                None if run.rank() == root => Err(invalid("the root must pass a value")),
+                bytes => bytes.unwrap_or(Ok(Vec::new())).map_err(Box::new),
+            };
+            let bytes = broadcast_varying(&run, root, Block::from_vec(run.require(bytes).await?)).await?;
+            decode(&bytes).map_err(|why| invalid(format!("cannot decode the root's `{name}`: {why}")))
         })
     }
 }

@@ -17,6 +17,7 @@ pub use probe::{MatchedProbeRequest, Message, ProbeRequest};
 pub use receive::{RecvIntoRequest, RecvRequest};
 pub use send::SendRequest;
 pub use value::ValueRequest;
+pub(crate) use value::{decode, encode};
 
 /// Which way a request went when it was cancelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,9 @@
 
 mod communicators;
 mod disagreement;
+mod processes;
 mod results;
+mod simulated;
 
 use twinrail::{Comm, Result};
 

@@ -38,12 +38,6 @@ async fn so_do_more_ranks_than_one_level_of_the_tree_holds() {
 }
 
 #[tokio::test]
-async fn ten_thousand_ranks_reduce() {
-    let totals = ranks(10_000, |world| async move { world.all_reduce(world.rank(), op::Sum).await }).await;
-    assert!(totals.iter().all(|&total| total == 10_000 * 9_999 / 2));
-}
-
-#[tokio::test]
 async fn numbers_arrays_and_slices_are_operands() {
     ranks(3, |world| async move {
         let rank = world.rank();
@@ -55,6 +49,20 @@ async fn numbers_arrays_and_slices_are_operands() {
         let own = Located { value: [2.5, 1.5, 1.5][rank], index: rank as u64 };
         assert_eq!(world.all_reduce(own, op::MinLoc).await?, Located { value: 1.5f64, index: 1 });
         assert_eq!(world.all_reduce(rank + 1, op::ordered(|first, _| first)).await?, 1);
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn serde_values_of_any_length_are_broadcast() {
+    ranks(3, |world| async move {
+        for len in [0, 10, 100_000] {
+            let value = (vec!["x".repeat(len)], Some(len));
+            assert_eq!(world.broadcast_value(2, Some(&value).filter(|_| world.rank() == 2)).await?, value);
+        }
+        let error = world.broadcast_value::<String>(1, None).await.unwrap_err();
+        assert!(error.to_string().contains("the root must pass a value"), "{error}");
         Ok(())
     })
     .await;

@@ -54,7 +54,10 @@ impl Run {
 
         let sends = outgoing.others(rank).filter(|(_, block)| block.len() > EARLY).map(|(to, place)| {
             let block = mem::take(place);
-            (lane.post_send(to, 0, if give { Payload::Given(block) } else { Payload::Lent(block.into()) }), place)
+            // Memory that the caller still owns must not outlive the call in another task's hands.
+            let payload =
+                if give && block.capacity() > 0 { Payload::Given(block) } else { Payload::Lent(block.into()) };
+            (lane.post_send(to, 0, payload), place)
         });
         let sends: Vec<_> = sends.collect();
         let receives = incoming.others(rank).map(|(from, place)| {

@@ -41,7 +41,12 @@ impl Signature {
     /// A call with elements of type `T`.
     #[inline]
     pub fn of<T>(operation: &'static str) -> Self {
-        Self { element: Element::of::<T>(), ..Self::new(operation) }
+        Self::new(operation).element(Element::of::<T>())
+    }
+
+    #[inline]
+    pub fn element(self, element: Element) -> Self {
+        Self { element, ..self }
     }
 
     #[inline]

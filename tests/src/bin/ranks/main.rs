@@ -1,12 +1,15 @@
 //! The rank programs that tests launch as real processes: `ranks PROGRAM [ARGUMENTS]`.
 
+mod collectives;
+mod heap;
+
 use anyhow::{Context, Result};
 
 /// A rank's `main`, which is given the arguments after its name.
 type Program = fn(&[String]) -> Result<()>;
 
 /// Each topic's module lists its programs by name.
-const TOPICS: &[&[(&str, Program)]] = &[];
+const TOPICS: &[&[(&str, Program)]] = &[collectives::PROGRAMS];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
