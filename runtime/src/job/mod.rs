@@ -163,7 +163,11 @@ pub(crate) async fn live<T, E: From<Error>>(world: Comm, body: impl Future<Outpu
 pub(crate) fn cause_of_failure<T, E: Debug>(ending: &Ending<T, E>) -> Option<String> {
     match ending {
         Ok(Ok(_)) => None,
-        Ok(Err(error)) => Some(format!("it returned an error: {error:?}")),
+        Ok(Err(error)) => {
+            // anyhow appends a backtrace, which would bury the other ranks' own errors.
+            let text = format!("it returned an error: {error:?}");
+            text.split("\n\nStack backtrace:").next().map(Into::into)
+        }
         Err(panic) => Some(format!("it panicked: {}", panic_message(&**panic))),
     }
 }
