@@ -30,8 +30,6 @@ spec:
     spec:
       subdomain: solver
       restartPolicy: Never
-      # Otherwise a service whose name begins with "twinrail" would add variables that look like settings.
-      enableServiceLinks: false
       containers:
         - name: rank
           image: registry.example/solver:1.0

@@ -109,7 +109,7 @@ impl Coordinator {
             (Stage::Published, Request::Finish) => self.advance(rank, Stage::Drained),
             (_, Request::Fail { code, message, abort }) => {
                 if abort {
-                    self.abort(rank, code, &message);
+                    self.abort(rank, code);
                 } else {
                     self.fail(rank, if code == 0 { 1 } else { code }, format!("failed: {message}"));
                 }
@@ -194,9 +194,9 @@ impl Coordinator {
         }
     }
 
-    fn abort(&mut self, rank: usize, code: i32, message: &str) {
+    fn abort(&mut self, rank: usize, code: i32) {
         if self.seats[rank].stage != Stage::Gone {
-            let cause = format!("aborted the job with code {code}: {message}");
+            let cause = format!("aborted the job with code {code}");
             self.remove(rank, Failure { rank: Some(rank), code, cause, fatal: true }, Notice::Aborted { rank, code });
         }
     }

@@ -79,7 +79,7 @@ pub enum Request {
     Fail {
         /// The exit code that the job should have.
         code: i32,
-        /// What the user should read.
+        /// What the user should read, unless this is an abort.
         message: String,
         /// Ends the job even if it was told to keep going.
         abort: bool,

@@ -24,7 +24,7 @@ pub struct Options {
     pub ranks: Option<NonZero<usize>>,
 
     /// Run the ranks as tasks in one process
-    #[arg(long, conflicts_with_all = ["hosts", "hostfile", "label", "keep_going", "bind_to"])]
+    #[arg(long, conflicts_with_all = ["hosts", "hostfile", "label", "bind_to"])]
     pub tasks: bool,
 
     /// Let the other ranks carry on when one fails, and exit with 0 if they finish

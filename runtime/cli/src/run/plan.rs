@@ -9,6 +9,7 @@ use std::{env, fs, thread};
 
 use anyhow::{Context, ensure};
 use twinrail::launch::MAX_PROCESSES;
+use twinrail::settings::{self, Loaded};
 
 use super::Options;
 use super::hosts::{self, Entry};
@@ -23,6 +24,8 @@ pub struct Plan {
     pub size: usize,
     /// The hosts that have ranks. The first has rank 0.
     pub hosts: Vec<Host>,
+    /// A process may fail without ending the job.
+    pub keep_going: bool,
 }
 
 pub struct Host {
@@ -48,6 +51,9 @@ impl Plan {
             variables: variables(options)?,
             binding: options.bind_to,
         };
+        // Mistaken settings are for the ranks to report: a program that never joins has no use for them.
+        let loaded = Loaded::from_variables(common.variables.clone());
+        let keep_going = !options.tasks && loaded.map_or(options.keep_going, |loaded| loaded.settings.keep_going);
         let host = |(name, ranks): (&str, Vec<usize>)| {
             let count = ranks.len();
             ensure!(count <= MAX_ON_HOST, "a host runs at most {MAX_ON_HOST} processes, not {count}; try --tasks");
@@ -58,7 +64,11 @@ impl Plan {
             };
             Ok(Host { name: name.into(), command, assignment: Assignment { ranks, directory, ..common.clone() } })
         };
-        Ok(Self { size, hosts: deal(&entries, size)?.into_iter().map(host).collect::<anyhow::Result<_>>()? })
+        Ok(Self {
+            size,
+            keep_going,
+            hosts: deal(&entries, size)?.into_iter().map(host).collect::<anyhow::Result<_>>()?,
+        })
     }
 }
 
@@ -123,15 +133,19 @@ fn remote_agent(host: &str, options: &Options) -> anyhow::Result<Command> {
 
 /// The variables that ranks get on every host. Of two with one name, the later counts.
 fn variables(options: &Options) -> anyhow::Result<Vec<(OsString, OsString)>> {
-    let mut variables: Vec<_> = env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"TWINRAIL_")).collect();
+    let mut variables: Vec<_> =
+        env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(settings::PREFIX.as_bytes())).collect();
     for word in &options.env {
         let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
         let name = parts.next().filter(|name| !name.is_empty()).context("-x needs NAME or NAME=VALUE")?;
         let value = parts.next().map(OsString::from).or_else(|| env::var_os(name));
         variables.push((name.into(), value.with_context(|| format!("-x {}: it is not set", name.display()))?));
     }
+    if options.keep_going {
+        variables.push((settings::variable("keep_going").into(), "on".into()));
+    }
     if let Some(file) = &options.trace {
-        variables.push(("TWINRAIL_TRACE".into(), std::path::absolute(file).context("--trace")?.into()));
+        variables.push((settings::variable("trace").into(), std::path::absolute(file).context("--trace")?.into()));
     }
     Ok(variables)
 }

@@ -66,7 +66,7 @@ impl<'a> Surroundings<'a> {
             (LOCAL_CORES, self.core_count),
         ];
         if let Some(tasks) = tasks {
-            command.env(LAUNCHER, NO_LAUNCHER).env("TWINRAIL_RANKS", tasks.to_string());
+            command.env(LAUNCHER, NO_LAUNCHER).env(twinrail::settings::variable("ranks"), tasks.to_string());
             numbers.iter().for_each(|(name, _)| _ = command.env_remove(name));
         } else {
             command.env(LAUNCHER, self.socket()).envs(numbers.map(|(name, number)| (name, number.to_string())));

@@ -1,5 +1,7 @@
 //! Watching over a job from its start to its exit code.
 
+mod ending;
+
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 use std::sync::mpsc::Sender;
@@ -7,8 +9,7 @@ use std::time::Duration;
 
 use futures::channel::mpsc::unbounded;
 use futures::{FutureExt, StreamExt};
-use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGSTOP, SIGTERM, SIGTSTP};
-use rustix::process::{Signal, getpid, kill_process};
+use libc::{SIGHUP, SIGKILL, SIGPIPE};
 use tokio::time::{Instant, sleep_until};
 use twinrail::launch::protocol::Notice;
 use twinrail::launch::{Action, Coordinator, Failure, make_room_for_files};
@@ -20,20 +21,7 @@ use super::printer::Printer;
 use super::verdict::Verdict;
 use super::wire::{News, Order, Report};
 use super::{Options, input, signals};
-
-/// After a failure, how long the other ranks have to end by themselves, and then to obey SIGTERM.
-const BEFORE_TERMINATE: Duration = Duration::from_millis(500);
-const BEFORE_KILL: Duration = Duration::from_millis(750);
-/// How long an agent has to confirm that its ranks are dead.
-const BEFORE_ABANDON: Duration = Duration::from_secs(2);
-
-/// The steps by which a job is ended, each harsher than the last.
-#[derive(Clone, Copy)]
-enum Step {
-    Terminate,
-    Kill,
-    Abandon,
-}
+use ending::Step;
 
 struct Host {
     name: String,
@@ -81,7 +69,7 @@ pub async fn run(plan: Plan, options: &Options) -> anyhow::Result<ExitCode> {
     let (printer, printed) = Printer::start(plan.size, options.label);
     let mut printed = printed.map(|outcome| outcome.unwrap_or_else(|stopped| Err(io::Error::other(stopped)))).fuse();
     let mut job = Job {
-        coordinator: Coordinator::new(plan.size, hosts.len() == 1, options.keep_going),
+        coordinator: Coordinator::new(plan.size, hosts.len() == 1, plan.keep_going),
         hosts,
         homes,
         running: vec![true; plan.size],
@@ -154,7 +142,7 @@ impl Job {
             self.carry_out_actions();
         }
         if self.remaining == 0 && self.expelled {
-            self.schedule(Step::Kill, BEFORE_KILL);
+            self.end_without_the_expelled();
         }
     }
 
@@ -242,72 +230,8 @@ impl Job {
             self.printer.note(format!("twinrail: {message}"));
         }
         if fatal {
-            self.schedule(Step::Terminate, BEFORE_TERMINATE);
+            self.end_after_failure();
         }
-    }
-
-    async fn signalled(&mut self, number: i32) {
-        if number == SIGTSTP {
-            self.signal_ranks(SIGSTOP);
-            tokio::task::yield_now().await;
-            _ = kill_process(getpid(), Signal::STOP);
-            self.signal_ranks(SIGCONT);
-        } else if number == SIGINT && self.next_step.is_some() {
-            self.take(Step::Kill);
-        } else {
-            self.signal_ranks(number);
-            if signals::ENDING.contains(&number) && self.next_step.is_none() {
-                self.interrupted = Some(number);
-                self.schedule(Step::Kill, self.grace);
-                self.abandon(|host| !host.ready);
-            }
-        }
-    }
-
-    /// Begins to end the job, unless that has begun.
-    fn schedule(&mut self, step: Step, delay: Duration) {
-        self.next_step.get_or_insert((Instant::now() + delay, step));
-    }
-
-    fn take_next_step(&mut self) {
-        if let Some((_, step)) = self.next_step {
-            self.take(step);
-        }
-    }
-
-    fn take(&mut self, step: Step) {
-        self.next_step = None;
-        self.abandon(|host| !host.ready);
-        match step {
-            Step::Terminate => {
-                self.signal_ranks(SIGTERM);
-                self.schedule(Step::Kill, BEFORE_KILL);
-            }
-            Step::Kill => {
-                self.agents().for_each(|agent| agent.send(Order::Kill));
-                self.schedule(Step::Abandon, BEFORE_ABANDON);
-            }
-            Step::Abandon => {
-                self.close_inquest();
-                self.abandon(|_| true);
-            }
-        }
-    }
-
-    fn abandon(&mut self, which: impl Fn(&Host) -> bool) {
-        for host in 0..self.hosts.len() {
-            if which(&self.hosts[host]) {
-                self.lose(host, "its host did not answer in time");
-            }
-        }
-    }
-
-    fn signal_ranks(&self, number: i32) {
-        self.agents().for_each(|agent| agent.send(Order::Signal(number)));
-    }
-
-    fn agents(&self) -> impl Iterator<Item = &Connection> {
-        self.hosts.iter().filter_map(|host| host.connection.as_ref())
     }
 
     fn order(&self, rank: usize, order: Order) {
