@@ -2,6 +2,7 @@
 
 mod ending;
 mod hosts;
+mod joining;
 mod streams;
 mod surroundings;
 

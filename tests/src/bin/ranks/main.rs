@@ -2,6 +2,7 @@
 
 mod collectives;
 mod heap;
+mod launching;
 
 use anyhow::{Context, Result};
 
@@ -9,7 +10,7 @@ use anyhow::{Context, Result};
 type Program = fn(&[String]) -> Result<()>;
 
 /// Each topic's module lists its programs by name.
-const TOPICS: &[&[(&str, Program)]] = &[collectives::PROGRAMS];
+const TOPICS: &[&[(&str, Program)]] = &[collectives::PROGRAMS, launching::PROGRAMS];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
