@@ -109,7 +109,7 @@ mod tests {
         let peer =
             PeerStats { rank: 3, eager_sent: 100 * scale, credit: 512, paths: vec![path], ..PeerStats::default() };
         let rail = RailStats { name: "eth0".into(), crc_failures: 2 * scale, ..RailStats::default() };
-        Stats { rails: vec![rail], peers: vec![peer], vfrag_restarts: scale }
+        Stats { rails: vec![rail], peers: vec![peer], vfrag_restarts: scale, ..Stats::default() }
     }
 
     #[test]
