@@ -5,3 +5,4 @@
 mod collectives;
 mod launching;
 mod matching_model;
+mod observing;

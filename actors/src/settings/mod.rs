@@ -180,7 +180,8 @@ fn within<T: Value + PartialOrd + Debug>(value: &T, limits: RangeInclusive<T>) -
 
 impl Settings {
     /// The settings that all ranks of a job must agree on.
-    pub const AGREED: &[&str] = &["transports", "encryption", "checksums", "unexpected_budget", "pending_limit"];
+    pub const AGREED: &[&str] =
+        &["transports", "encryption", "checksums", "unexpected_budget", "pending_limit", "trace"];
 
     /// What these settings ask of each NIC's sockets.
     pub fn udp(&self) -> udp::Options {

@@ -13,7 +13,7 @@ mod waiting;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Wake, Waker};
 
 pub use background::Request;
@@ -29,6 +29,7 @@ use twinrail_actors::{Clock, Deferred, ErrorKind, Node, Notice, RequestId, Time}
 use twinrail_transports::Sweep;
 
 use crate::Settings;
+use crate::observe::Observation;
 
 /// The job as one rank sees it: a launcher, the other tasks of this process, or a simulation.
 pub(crate) trait Overseer: Send + Sync {
@@ -72,6 +73,7 @@ pub(crate) struct Driver {
     pub settings: Arc<Settings>,
     pub rank: usize,
     pub size: usize,
+    pub observation: OnceLock<Observation>,
     /// The communicators whose ids this rank has chosen.
     pub contexts: AtomicU32,
 }
@@ -115,6 +117,7 @@ impl Driver {
             settings,
             rank,
             size,
+            observation: OnceLock::new(),
             contexts: 0.into(),
         })
     }
@@ -130,6 +133,11 @@ impl Driver {
         let state = self.state.lock();
         self.contenders.fetch_sub(1, Ordering::Relaxed);
         state
+    }
+
+    /// Looks at the node, without giving it any work.
+    pub fn inspect<R>(&self, look: impl FnOnce(&mut Node) -> R) -> R {
+        look(&mut self.lock())
     }
 
     /// Locks the node, and sees to it that whatever the caller starts will be carried on.

@@ -26,6 +26,9 @@ impl Driver {
         if entered.is_done(id) {
             return Poll::Ready(entered.state().collect(id));
         }
+        if role == Role::Active {
+            entered.note_awaited(id);
+        }
         let overtaken = std::mem::take(spinning) && entered.state().baton != Some(id);
         if role == Role::Passive || overtaken || matches!(self.mode, Mode::Manual) {
             entered.wait(id, waker, role == Role::Active);

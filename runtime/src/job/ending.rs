@@ -19,6 +19,7 @@ impl Comm {
                 other => other?,
             }
             Request::without_result(comm.post(call, |node| node.close(call))).await?;
+            comm.observe_finish().await;
             comm.driver().hand_over();
             comm.driver().overseer.finish().await.map_err(|kind| comm.error(call, kind))?;
             comm.warn_of_unreceived();
@@ -32,7 +33,8 @@ impl Comm {
             let describe = |it: &Summary| format!("{} bytes from rank {} with tag {}", it.len, it.source, it.tag);
             let (rank, first) =
                 (self.driver().rank, unreceived.first.iter().map(describe).collect::<Vec<_>>().join(", "));
-            tracing::warn!(
+            twinrail_actors::log!(
+                WARN,
                 rank,
                 "rank {rank} never received {} of its messages, starting with {first}",
                 unreceived.count
@@ -47,6 +49,7 @@ impl Comm {
     #[track_caller]
     pub fn abort(&self, code: i32) -> Error {
         let rank = self.driver().rank;
+        self.observe_end();
         self.driver().overseer.abort(rank, code);
         self.error(Call::here("abort"), ErrorKind::Aborted { rank, code })
     }

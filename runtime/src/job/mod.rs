@@ -52,7 +52,7 @@ where
     E: From<Error> + Debug + Send + 'static,
 {
     let settings = Job::builder().ranks(ranks).resolve()?;
-    tasks::spawn(settings, rank, tasks::Until::FirstFailure).await.into_result()
+    tasks::spawn(settings, rank, tasks::Until::FirstFailure).await?.into_result()
 }
 
 /// Joins the job that a launcher started, for a program that owns `main`. Without a launcher, the world has one rank.
@@ -134,14 +134,14 @@ impl JobBuilder {
         T: Send + 'static,
         E: From<Error> + Debug + Send + 'static,
     {
-        Ok(tasks::spawn(self.resolve()?, rank, tasks::Until::AllEnd).await)
+        tasks::spawn(self.resolve()?, rank, tasks::Until::AllEnd).await
     }
 
     /// As [`init`].
     pub async fn init(self) -> Result<Comm> {
         match launch::detect()? {
             Some(launcher) => Ok(process::join(launcher, self.resolve()?).await?.0),
-            None => Ok(tasks::alone(self.ranks(1).resolve()?)),
+            None => tasks::alone(self.ranks(1).resolve()?),
         }
     }
 }
@@ -152,7 +152,7 @@ pub(crate) type Ending<T, E> = std::thread::Result<Result<T, E>>;
 /// Runs a rank's function, and finalizes the rank if that succeeds.
 pub(crate) async fn live<T, E: From<Error>>(world: Comm, body: impl Future<Output = Result<T, E>>) -> Ending<T, E> {
     let life = async move {
-        let value = body.await?;
+        let value = world.observed(body).await?;
         Box::pin(world.finalize()).await?;
         Ok(value)
     };

@@ -18,6 +18,7 @@ use twinrail_transports::interfaces::Interface;
 use super::{cause_of_failure, crew, live, media};
 use crate::driver::{Driver, Mode, Overseer, Role, Standby};
 use crate::launch::{Event, Launcher, Session};
+use crate::observe::{self, Habitat};
 use crate::{Comm, Error, Result, Settings, block_on, settings};
 
 /// How long a rank whose launcher is gone has to return its error before it is made to exit.
@@ -143,6 +144,7 @@ pub(super) async fn join(launcher: Launcher, settings: Arc<Settings>) -> Result<
     if JOINED.swap(true, Ordering::Relaxed) {
         return Err(ErrorKind::Launch("this process has already joined its job, and can do so only once".into()).into());
     }
+    observe::start_logging(&settings)?;
     on_standby(async move {
         let session = launcher.connect(settings.join_timeout).await?;
         let member = Arc::new(Member { session, driver: OnceLock::new(), finished: CancellationToken::new() });
@@ -173,13 +175,15 @@ async fn start(member: &Arc<Member>, settings: Arc<Settings>) -> Result<Comm> {
 
     let driver = Driver::new(node, Mode::Process(polling::Poller::new().map_err(broken)?), member.clone());
     member.driver.get_or_init(|| Arc::downgrade(&driver));
+    let world = Comm::world(driver.clone());
+    observe::start(std::slice::from_ref(&world), Habitat::Process(us))?;
     member.attend(driver.clone().watch_descriptors().map(|result| result.map_err(broken)));
     member.attend(hear_launcher(session.clone(), driver.clone()));
     if !us.one_host {
         member.attend(watch_links(nics, driver.clone()).map(|result| result.map_err(broken)));
     }
     driver.enter(Role::Passive).watch_neighbour();
-    Ok(Comm::world(driver))
+    Ok(world)
 }
 
 /// The failure that a launcher reports, whose `cause` is the rest of a sentence that begins with the rank.
@@ -198,7 +202,7 @@ async fn hear_launcher(session: Session, driver: Arc<Driver>) -> Result<(), Erro
                 let kind = ErrorKind::Launch("the launcher is gone, or has put this rank out of the job".into());
                 driver.enter(Role::Passive).fail(kind.clone());
                 tokio::time::sleep(ORPHAN_GRACE).await;
-                tracing::error!(rank = driver.rank, "rank {} exits: {kind}", driver.rank);
+                twinrail_actors::log!(ERROR, rank = driver.rank, "rank {} exits: {kind}", driver.rank);
                 std::process::exit(1);
             }
         }
@@ -236,10 +240,12 @@ where
 {
     System::new().block_on(async {
         let (world, member) = join(launcher, settings).await?;
-        let ending = crew::work(live(world.clone(), async { rank(world).await }), Duration::ZERO).await;
+        let own = world.clone();
+        let ending = crew::work(live(world.clone(), async { rank(own).await }), Duration::ZERO).await;
         if let Some(cause) = cause_of_failure(&ending) {
             member.fail(if ending.is_err() { 101 } else { 1 }, cause, false).await;
         }
+        world.observe_end();
         ending.unwrap_or_else(|panic| panic::resume_unwind(panic))
     })
 }

@@ -14,6 +14,7 @@ use twinrail_transports::in_process::Inboxes;
 
 use super::{Ending, cause_of_failure, crew, live, resume_panic};
 use crate::driver::{Driver, Mode, Overseer, Role};
+use crate::observe::{self, Habitat};
 use crate::{Comm, Error, Result, Settings};
 
 /// How each rank of a job ended.
@@ -85,11 +86,12 @@ struct TaskJob {
 /// The requests that are still pending hold their nodes, and the nodes hold the wakers of those in the background.
 impl Drop for TaskJob {
     fn drop(&mut self) {
+        self.worlds[0].observe_end();
         self.ranks.each(|node| node.fail(ErrorKind::Finalized));
     }
 }
 
-fn worlds(settings: &Arc<Settings>, owns_process: bool) -> (Vec<Comm>, Arc<Ranks>) {
+fn worlds(settings: &Arc<Settings>, owns_process: bool) -> Result<(Vec<Comm>, Arc<Ranks>)> {
     let (size, ranks) = (settings.ranks, Arc::new(Ranks { drivers: OnceLock::new(), owns_process }));
     let inboxes = Inboxes::new(size as usize);
     let world = |rank| {
@@ -101,12 +103,13 @@ fn worlds(settings: &Arc<Settings>, owns_process: bool) -> (Vec<Comm>, Arc<Ranks
     };
     let worlds: Vec<Comm> = (0..size).map(world).collect();
     ranks.drivers.get_or_init(|| worlds.iter().map(|world| Arc::downgrade(world.driver())).collect());
-    (worlds, ranks)
+    observe::start(&worlds, Habitat::Tasks)?;
+    Ok((worlds, ranks))
 }
 
 /// A world of one rank, which is the whole program.
-pub(super) fn alone(settings: Arc<Settings>) -> Comm {
-    worlds(&settings, true).0.remove(0)
+pub(super) fn alone(settings: Arc<Settings>) -> Result<Comm> {
+    Ok(worlds(&settings, true)?.0.remove(0))
 }
 
 /// Where ranks report how they ended.
@@ -117,9 +120,9 @@ async fn live_and_report<T, E: From<Error>>(world: Comm, body: impl Future<Outpu
 }
 
 impl TaskJob {
-    fn new(settings: &Arc<Settings>, owns_process: bool) -> Self {
-        let (worlds, ranks) = worlds(settings, owns_process);
-        Self { worlds, ranks, keep_going: settings.keep_going }
+    fn new(settings: &Arc<Settings>, owns_process: bool) -> Result<Self> {
+        let (worlds, ranks) = worlds(settings, owns_process)?;
+        Ok(Self { worlds, ranks, keep_going: settings.keep_going })
     }
 
     /// Collects the ranks' endings, and tells the others of each failure.
@@ -162,19 +165,19 @@ impl TaskJob {
 }
 
 /// Runs the ranks on the caller's runtime. Dropping the future ends them.
-pub(super) async fn spawn<F, Fut, T, E>(settings: Arc<Settings>, rank: F, until: Until) -> Report<T, E>
+pub(super) async fn spawn<F, Fut, T, E>(settings: Arc<Settings>, rank: F, until: Until) -> Result<Report<T, E>>
 where
     F: FnOnce(Comm) -> Fut + Clone,
     Fut: Future<Output = Result<T, E>> + Send + 'static,
     T: Send + 'static,
     E: From<Error> + Debug + Send + 'static,
 {
-    let (job, (report, endings), mut tasks) = (TaskJob::new(&settings, false), unbounded(), JoinSet::new());
+    let (job, (report, endings), mut tasks) = (TaskJob::new(&settings, false)?, unbounded(), JoinSet::new());
     for world in &job.worlds {
-        tasks.spawn(live_and_report(world.clone(), rank.clone()(world.clone()), report.clone()));
+        tasks.spawn(live_and_report(world.clone(), world.as_rank(|| rank.clone()(world.clone())), report.clone()));
     }
     drop((report, rank));
-    job.oversee(endings, until).await
+    Ok(job.oversee(endings, until).await)
 }
 
 /// Runs the ranks on one arbiter for each core. Neighbouring ranks share one, since they tend to talk most.
@@ -184,7 +187,7 @@ where
     Fut: Future<Output = Result<(), E>> + 'static,
     E: From<Error> + Debug + Send + 'static,
 {
-    let (job, (report, endings)) = (TaskJob::new(&settings, true), unbounded());
+    let (job, (report, endings)) = (TaskJob::new(&settings, true)?, unbounded());
     let (system, size) = (System::new(), job.worlds.len());
     let (threads, spin, keep_going) = (crew::cores().min(size), settings.spin, settings.keep_going);
     let start = |thread: usize| {

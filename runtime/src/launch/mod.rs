@@ -53,6 +53,8 @@ pub mod variable {
     pub const JOB_KEY: &str = "TWINRAIL_JOB_KEY";
     /// A file that holds that secret.
     pub const JOB_KEY_FILE: &str = "TWINRAIL_JOB_KEY_FILE";
+    /// The directory in which ranks leave the parts of their trace, because the launcher merges them.
+    pub const TRACE_PARTS: &str = "TWINRAIL_TRACE_PARTS";
 }
 
 /// The `TWINRAIL_*` variables that belong to launching, and so are not settings.
@@ -66,6 +68,7 @@ pub const VARIABLES: &[&str] = &[
     variable::MEET,
     variable::JOB_KEY,
     variable::JOB_KEY_FILE,
+    variable::TRACE_PARTS,
 ];
 
 /// The most processes that a job may have.

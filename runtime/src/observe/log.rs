@@ -109,24 +109,23 @@ impl Visit for About<'_> {
     }
 }
 
-/// Sets the stand-in for a job that begins. If the job logs or is `traced`, returns it, for the ranks to run under.
-pub(super) fn install(log: Option<&str>, traced: bool) -> Result<Option<Dispatch>, String> {
+/// Sets the stand-in for a job that begins. A job without a filter leaves that of an earlier one in place.
+pub(super) fn install(filter: Option<LogFilter>) {
     // This one stays alive. With a single subscriber, `tracing` would switch off callsites first reached outside it.
     static WARNINGS: LazyLock<Dispatch> = LazyLock::new(|| {
-        let warnings = subscriber("".parse().expect("no items are a valid filter"), false);
+        let warnings = subscriber(None, false);
         twinrail_actors::log::set_stand_in(warnings.clone());
         warnings
     });
     LazyLock::force(&WARNINGS);
-    let filter = log.unwrap_or_default().parse()?;
-    let dispatch = (log.is_some() || traced).then(|| subscriber(filter, traced));
-    if let Some(dispatch) = dispatch.clone().filter(|_| log.is_some()) {
-        twinrail_actors::log::set_stand_in(dispatch);
+    if filter.is_some() {
+        twinrail_actors::log::set_stand_in(subscriber(filter, false));
     }
-    Ok(dispatch)
 }
 
-fn subscriber(filter: LogFilter, traced: bool) -> Dispatch {
+/// A subscriber that logs, and records spans if the job is `traced`.
+pub(super) fn subscriber(filter: Option<LogFilter>, traced: bool) -> Dispatch {
+    let filter = filter.unwrap_or_else(|| "warn".parse().expect("it is a level"));
     let lines = tracing_subscriber::fmt::layer().with_ansi(io::stderr().is_terminal()).with_writer(|| StandardError);
     let logger = tracing_subscriber::registry().with(lines.with_filter(filter));
     if traced { logger.with(trace::layer()).into() } else { logger.into() }
@@ -135,19 +134,15 @@ fn subscriber(filter: LogFilter, traced: bool) -> Dispatch {
 struct StandardError;
 
 impl io::Write for StandardError {
+    /// `eprint!` is what `cargo test` captures, but it panics on a closed pipe.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        print(&String::from_utf8_lossy(bytes));
+        _ = std::panic::catch_unwind(|| eprint!("{}", String::from_utf8_lossy(bytes)));
         Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-/// Writes to standard error in one piece. `eprint!` is what `cargo test` captures, but it panics on a closed pipe.
-pub(super) fn print(text: &str) {
-    _ = std::panic::catch_unwind(|| eprint!("{text}"));
 }
 
 #[cfg(test)]

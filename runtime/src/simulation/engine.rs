@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use twinrail_actors::{Card, ErrorKind, Time};
+use twinrail_actors::{Card, Clock, ErrorKind, Time};
 use twinrail_transports::simulated::{Network, Nic};
 
 use super::fault::Kind;
@@ -18,7 +18,7 @@ use super::rank::{Life, News, Rank, Signals};
 use super::{Fault, Report, Simulation, launcher};
 use crate::job::exit_failure;
 use crate::launch::Coordinator;
-use crate::observe::hang;
+use crate::observe::{self, Habitat, Watch, hang};
 use crate::stats::Stats;
 use crate::{Comm, Result};
 
@@ -63,6 +63,7 @@ pub(super) struct Engine<'a> {
     pub cards: Vec<Card>,
     pub signals: Signals,
     pub coordinator: Coordinator,
+    watch: Arc<Watch>,
     stats: Vec<Stats>,
     pub deaths: Vec<(usize, ErrorKind)>,
     pub first_failure: Option<usize>,
@@ -75,6 +76,9 @@ impl<'a> Engine<'a> {
         let (hosts, network) = (plan.check(size)?, Network::new(random.u64(..), clock.clone()));
         let (nodes, signals) =
             (launcher::nodes(&plan, hosts, &settings, (&network, &clock), &mut random), Signals::default());
+        let cards = nodes.iter().map(|node| node.card().clone()).collect();
+        let (ranks, worlds): (Vec<_>, Vec<_>) = nodes.into_iter().map(|node| Rank::new(node, signals.clone())).unzip();
+        let watch = observe::start(&worlds, Habitat::Simulation(&Clock::Virtual(clock.clone())))?;
         let mut engine = Self {
             clock,
             random,
@@ -89,8 +93,9 @@ impl<'a> Engine<'a> {
             faults: plan.faults,
             last_change: Time(0),
             mover: 0,
-            cards: nodes.iter().map(|node| node.card().clone()).collect(),
-            ranks: nodes.into_iter().map(|node| Some(Rank::new(node, signals.clone(), life))).collect(),
+            cards,
+            ranks: ranks.into_iter().zip(worlds).map(|(rank, world)| Some(rank.live(life(world)))).collect(),
+            watch,
             alive: size,
             signals,
             coordinator: launcher::coordinator(size, hosts == 1, settings.keep_going),
@@ -143,6 +148,7 @@ impl<'a> Engine<'a> {
                 self.serve();
             }
         }
+        self.watch.end();
         if let Some(panic) = self.filter_panic.lock().take() {
             panic::resume_unwind(panic);
         }

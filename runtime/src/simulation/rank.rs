@@ -118,21 +118,19 @@ pub(super) struct Rank<'a> {
 }
 
 impl<'a> Rank<'a> {
-    pub fn new(node: Node, signals: Signals, life: &dyn Fn(Comm) -> Life<'a>) -> Self {
+    /// A rank and its world. It does nothing until it is given its [`life`](Self::live).
+    pub fn new(node: Node, signals: Signals) -> (Self, Comm) {
         let rank = node.identity().rank as usize;
         let line = Arc::new(Line { rank, signals, woken: false.into(), finished: CancellationToken::new() });
         let driver = Driver::new(node, Mode::Manual, line.clone());
         driver.enter(Role::Passive).watch_neighbour();
         line.clone().wake();
-        Self {
-            life: life(Comm::world(driver.clone())),
-            driver,
-            line,
-            news: VecDeque::new(),
-            told_until: Time(0),
-            due: Time::NEVER,
-            pauses: 0,
-        }
+        let (life, world) = (Box::pin(std::future::pending()), Comm::world(driver.clone()));
+        (Self { life, driver, line, news: VecDeque::new(), told_until: Time(0), due: Time::NEVER, pauses: 0 }, world)
+    }
+
+    pub fn live(self, life: Life<'a>) -> Self {
+        Self { life, ..self }
     }
 
     pub fn with_node<R>(&self, act: impl FnOnce(&mut Node) -> R) -> R {
@@ -183,6 +181,7 @@ impl<'a> Rank<'a> {
 
     /// Ends the process. Its node fails first, so that what the program drops sends nothing.
     pub fn exit(self) -> Stats {
+        self.driver.stop_observing(false);
         self.with_node(|node| {
             node.fail(ErrorKind::Finalized);
             node.stats()

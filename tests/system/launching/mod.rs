@@ -1,7 +1,7 @@
 //! `twinrail run`, and joining a job, with real processes.
 
 mod ending;
-mod hosts;
+pub mod hosts;
 mod joining;
 mod streams;
 mod surroundings;
@@ -13,13 +13,13 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 
-const TWINRAIL: &str = env!("CARGO_BIN_EXE_twinrail-command");
+pub const TWINRAIL: &str = env!("CARGO_BIN_EXE_twinrail-command");
 
 /// Far longer than anything here takes on a loaded machine, and far shorter than the `sleep 600` of a stuck rank.
 const DEADLINE: Duration = Duration::from_secs(60);
 
 /// `twinrail run` with these options, which are split at spaces.
-fn run(options: &str) -> Command {
+pub fn run(options: &str) -> Command {
     let mut command = Command::new(TWINRAIL);
     command.arg("run").args(options.split_whitespace()).stdin(Stdio::null());
     command
@@ -33,25 +33,25 @@ fn script(options: &str, script: &str) -> Command {
 }
 
 /// A command that is running. It is killed if the test fails.
-struct Running {
+pub struct Running {
     child: Child,
     output: BufReader<ChildStdout>,
 }
 
 #[derive(Debug)]
-struct Ended {
-    code: Option<i32>,
-    output: String,
-    errors: String,
+pub struct Ended {
+    pub code: Option<i32>,
+    pub output: String,
+    pub errors: String,
 }
 
 impl Running {
-    fn start(command: &mut Command) -> Self {
+    pub fn start(command: &mut Command) -> Self {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         Self { output: BufReader::new(child.stdout.take().unwrap()), child }
     }
 
-    fn line(&mut self) -> String {
+    pub fn line(&mut self) -> String {
         (&mut self.output).lines().next().expect("another line of output").unwrap()
     }
 
@@ -64,7 +64,7 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    fn end(mut self) -> Ended {
+    pub fn end(mut self) -> Ended {
         let read = |stream: &mut dyn Read| std::io::read_to_string(stream).unwrap();
         let (mut errors, Self { child, output }) = (self.child.stderr.take().unwrap(), &mut self);
         thread::scope(|scope| {
@@ -86,7 +86,7 @@ impl Drop for Running {
 }
 
 impl Ended {
-    fn of(command: &mut Command) -> Self {
+    pub fn of(command: &mut Command) -> Self {
         Running::start(command).end()
     }
 
@@ -100,12 +100,12 @@ impl Ended {
     }
 
     #[track_caller]
-    fn assert_failed(&self, code: i32, message: &str) {
+    pub fn assert_failed(&self, code: i32, message: &str) {
         assert!(self.code == Some(code) && self.errors.contains(message), "{self:?}");
     }
 }
 
-fn eventually(mut condition: impl FnMut() -> bool) -> bool {
+pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
         if start.elapsed() > DEADLINE {

@@ -21,6 +21,7 @@ mod options;
 mod plan;
 mod printer;
 mod signals;
+mod traces;
 mod verdict;
 pub mod wire;
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::net::IpAddr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs, thread};
 
@@ -26,6 +27,8 @@ pub struct Plan {
     pub hosts: Vec<Host>,
     /// A process may fail without ending the job.
     pub keep_going: bool,
+    /// Where the trace goes.
+    pub trace: Option<PathBuf>,
 }
 
 pub struct Host {
@@ -42,18 +45,21 @@ impl Plan {
         let size = if options.tasks { 1 } else { ranks };
         ensure!(size > 0, "the hosts have no slots");
         ensure!(size <= MAX_PROCESSES, "a job has at most {MAX_PROCESSES} processes, not {size}; try --tasks");
+        let variables = variables(options)?;
+        // Mistaken settings are for the ranks to report: a program that never joins has no use for them.
+        let settings = Loaded::from_variables(variables.clone()).ok().map(|loaded| loaded.settings);
+        let keep_going = !options.tasks && settings.as_ref().map_or(options.keep_going, |it| it.keep_going);
+        let trace = settings.map_or(options.trace.clone(), |it| it.trace);
         let common = Assignment {
             size,
             ranks: Vec::new(),
             tasks: options.tasks.then_some(ranks),
             program: options.program.clone(),
             directory: None,
-            variables: variables(options)?,
+            variables,
+            traced: trace.is_some(),
             binding: options.bind_to,
         };
-        // Mistaken settings are for the ranks to report: a program that never joins has no use for them.
-        let loaded = Loaded::from_variables(common.variables.clone());
-        let keep_going = !options.tasks && loaded.map_or(options.keep_going, |loaded| loaded.settings.keep_going);
         let host = |(name, ranks): (&str, Vec<usize>)| {
             let count = ranks.len();
             ensure!(count <= MAX_ON_HOST, "a host runs at most {MAX_ON_HOST} processes, not {count}; try --tasks");
@@ -67,6 +73,7 @@ impl Plan {
         Ok(Self {
             size,
             keep_going,
+            trace,
             hosts: deal(&entries, size)?.into_iter().map(host).collect::<anyhow::Result<_>>()?,
         })
     }

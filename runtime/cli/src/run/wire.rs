@@ -33,6 +33,8 @@ pub struct Assignment {
     pub(super) directory: Option<OsString>,
     pub(super) variables: Vec<(OsString, OsString)>,
     pub(super) binding: Binding,
+    /// Whether the ranks record a trace, which the agent is to send.
+    pub(super) traced: bool,
 }
 
 /// From the command to an agent.
@@ -61,6 +63,8 @@ pub enum Report {
     Rank(usize, News),
     /// Rank 0 has room for more input.
     InputTaken,
+    /// The next piece of a part of the trace, empty at its end.
+    TracePart(#[serde(with = "serde_bytes")] Vec<u8>),
 }
 
 /// What a rank did.

@@ -14,6 +14,11 @@ use crate::driver::Posted;
 const LANE_BITS: u32 = 20;
 const NUMBER_BITS: u32 = 42;
 
+/// Which of its communicator's collectives a message with this tag belongs to, counting from 1.
+pub(crate) fn number_in_tag(tag: u64) -> Option<u64> {
+    (tag & (tags::COLLECTIVE | tags::RECOVERY) == tags::COLLECTIVE).then_some((tag >> LANE_BITS) % (1 << NUMBER_BITS))
+}
+
 /// The messages of a communicator that have one tag.
 #[derive(Clone, Copy)]
 pub(crate) struct Lane<'a> {

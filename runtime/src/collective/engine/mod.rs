@@ -23,7 +23,7 @@ use twinrail_actors::Call;
 
 pub(crate) use exchange::Row;
 use futures::TryFutureExt;
-pub(crate) use lane::{Lane, Sends};
+pub(crate) use lane::{Lane, Sends, number_in_tag};
 pub(crate) use pipeline::Buffers;
 use placement::Placement;
 pub(crate) use reducer::{Partial, Reducer};

@@ -59,8 +59,8 @@ async fn keep_door(listener: Listener, key: JobKey, arrive: UnboundedSender<Arri
         tokio::spawn(async move {
             match Patience::new(HANDSHAKE_TIMEOUT).wait(screen(connection, &key)).await {
                 Some(Ok(arrival)) => _ = arrive.send(arrival),
-                Some(Err(error)) => tracing::debug!(%error, "turned a stranger away from the meeting"),
-                None => tracing::debug!("turned a silent stranger away from the meeting"),
+                Some(Err(error)) => twinrail_actors::log!(DEBUG, %error, "turned a stranger away from the meeting"),
+                None => twinrail_actors::log!(DEBUG, "turned a silent stranger away from the meeting"),
             }
         });
     }

@@ -58,7 +58,8 @@ pub(super) fn inherit(descriptor: RawFd) -> Result<UnixStream, LaunchError> {
 /// Starts the task that answers a rank's requests through `socket`, with a sentinel for the rank `to_watch`.
 pub(super) fn translate(socket: UnixStream, key: JobKey, one_host: bool, to_watch: Option<usize>) -> RankEnd {
     let (near, far) = Link::pair();
-    let unwatched = |error: &io::Error| tracing::warn!(%error, "cannot run /bin/sh; give srun --kill-on-bad-exit");
+    let unwatched =
+        |error: &io::Error| twinrail_actors::log!(WARN, %error, "cannot run /bin/sh; give srun --kill-on-bad-exit");
     let sentinel = to_watch.and_then(|rank| Sentinel::post(socket.as_fd(), rank).inspect_err(unwatched).ok());
     tokio::spawn(serve(Store::new(socket), sentinel, key, one_host, far));
     near

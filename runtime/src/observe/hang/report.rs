@@ -6,6 +6,7 @@ use twinrail_actors::tags;
 
 use super::graph::WaitGraph;
 use super::snapshot::{Operation, Snapshot, Unexpected, Want};
+use crate::collective::engine::number_in_tag;
 use crate::observe::name_ranks;
 
 /// The most lines in one list.
@@ -174,7 +175,7 @@ fn with_tag(tag: Option<u64>) -> String {
     match tag {
         None => " with any tag".into(),
         Some(tag) if tags::is_user(tag) => format!(" with tag {tag}"),
-        Some(_) => String::new(),
+        Some(tag) => number_in_tag(tag).map(|number| format!(" of collective number {number}")).unwrap_or_default(),
     }
 }
 

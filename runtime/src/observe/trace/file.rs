@@ -68,7 +68,8 @@ impl Trace {
 
     /// Writes the trace to `path`, which never holds half of it.
     pub fn save(&self, path: &Path) -> io::Result<()> {
-        let (directory, draft) = (parts_directory(path), parts_directory(path).join("merging"));
+        let directory = parts_directory(path);
+        let draft = directory.join(format!("merging-{:x}", fastrand::u64(..)));
         fs::create_dir_all(&directory)?;
         let saved = File::create(&draft).and_then(|file| self.write(file)).and_then(|()| fs::rename(&draft, path));
         _ = fs::remove_file(draft);
@@ -119,14 +120,17 @@ pub fn make_way(file: &Path) -> io::Result<()> {
 /// Creates the part whose first rank is `rank`, and removes the parts of other runs.
 pub(super) fn create_part(directory: &Path, run: u64, rank: u32) -> io::Result<(File, PathBuf)> {
     fs::create_dir_all(directory)?;
-    for stale in list_parts(directory)?.into_iter().filter(|path| rank_of_part(path, run).is_none()) {
+    for stale in list_parts(directory)?.into_iter().filter(|path| !is_part_of(path, run)) {
         _ = fs::remove_file(stale);
     }
-    let path = directory.join(format!("{run:016x}-{rank}.{PART_EXTENSION}"));
+    let path = directory.join(part_name(run, rank));
     Ok((File::create_new(&path)?, path))
 }
 
-/// The first rank in a part, if it belongs to `run`.
-pub(super) fn rank_of_part(path: &Path, run: u64) -> Option<u32> {
-    path.file_stem()?.to_str()?.strip_prefix(&format!("{run:016x}-"))?.parse().ok()
+pub(super) fn part_name(run: u64, rank: u32) -> String {
+    format!("{run:016x}-{rank}.{PART_EXTENSION}")
+}
+
+pub(super) fn is_part_of(path: &Path, run: u64) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&format!("{run:016x}-")))
 }

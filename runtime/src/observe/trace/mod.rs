@@ -1,6 +1,6 @@
 //! Traces: recording a job, and reading what was recorded.
 //!
-//! Set the `trace` setting or `TWINRAIL_TRACE`, or pass `--trace` to `twinrail run`. Each process
+//! Set [`Settings::trace`](crate::Settings::trace) or `TWINRAIL_TRACE`, or pass `--trace` to `twinrail run`. Each process
 //! records into a *part*, and at the end the parts are merged into one [`Trace`], which is saved in the Chrome JSON
 //! format. A program with a `tracing` subscriber of its own adds [`layer`] to it to get its spans recorded.
 
@@ -11,6 +11,7 @@ mod merge;
 mod model;
 mod part;
 mod recorder;
+mod recording;
 mod spans;
 mod store;
 #[cfg(test)]
@@ -20,7 +21,8 @@ pub use file::{list_parts, make_way, parts_directory};
 pub use model::{
     ActorKind, Delivery, Ending, Mark, MarkKind, Message, Name, Operation, Rank, Role, Span, Trace, Traffic,
 };
-pub(crate) use recorder::{Recorder, Recording};
+pub(crate) use recorder::Recorder;
+pub(crate) use recording::{Recording, compare_clocks};
 pub use spans::layer;
 
 #[doc(hidden)]

@@ -1,63 +1,16 @@
 //! Turning what a node observes into records.
 
-use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use twinrail_actors::observer::{Event, Flow, Mark, Observer};
 use twinrail_actors::{Clock, Envelope, INTERNAL_CONTEXT, Node, Outcome, Selector, Subject, tags};
 
+use super::TRAFFIC_INTERVAL;
 use super::model::{Ending, Name, Role};
-use super::part::{Header, MessageId, Note, Record, Stream};
+use super::part::{MessageId, Note, Record, Stream};
 use super::store::{Store, Writer};
-use super::{TRAFFIC_INTERVAL, file};
-
-/// The part that the ranks of this process record into.
-pub(crate) struct Recording {
-    store: Arc<Store>,
-    clock: Clock,
-    pub path: PathBuf,
-}
-
-impl Recording {
-    /// Starts the part of `rank` and any later ones, in a job of `size`. It keeps the newest `limit` bytes.
-    pub fn start(directory: &Path, run: u64, rank: u32, size: u32, limit: usize, clock: Clock) -> io::Result<Self> {
-        let (file, path) = file::create_part(directory, run, rank)?;
-        // The first reading starts the clock, which takes longer than reading it.
-        clock.now();
-        let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
-        let header = Header::new(run, size, wall.saturating_sub(clock.now().0));
-        Ok(Self { store: Arc::new(Store::new(file, &header, limit)?), clock, path })
-    }
-
-    /// Records what a node does from now on.
-    pub fn attach(&self, node: &mut Node, host: &str) -> Recorder {
-        let (rank, store) = (node.rank(), self.store.clone());
-        let rails: Vec<_> = node.stats().rails.iter().map(|rail| store.name(&[&rail.name])).collect();
-        store.note(&Note::Rank { rank, host: store.name(&[host]), rails: rails.as_slice().into() });
-        let recorder = Recorder(Arc::new(Mutex::new(State {
-            rank,
-            store,
-            clock: self.clock.clone(),
-            time: 0,
-            events: Writer::new(rank, Stream::Events),
-            deliveries: Writer::new(rank, Stream::Deliveries),
-            names: FxHashMap::default(),
-            traffic: vec![(0, 0); rails.len()],
-            stopped: false,
-        })));
-        node.observe(Box::new(recorder.clone()));
-        recorder
-    }
-
-    /// The part as it stands. Its recorders should have stopped.
-    pub fn read(&self) -> io::Result<Vec<u8>> {
-        self.store.read()
-    }
-}
 
 /// Records one rank.
 #[derive(Clone)]
@@ -79,6 +32,25 @@ struct State {
 }
 
 impl Recorder {
+    pub(super) fn attach(node: &mut Node, host: &str, store: Arc<Store>, clock: Clock) -> Self {
+        let (rank, rails) =
+            (node.rank(), node.stats().rails.iter().map(|it| store.name(&[&it.name])).collect::<Vec<_>>());
+        store.note(&Note::Rank { rank, host: store.name(&[host]), rails: rails.as_slice().into() });
+        let recorder = Self(Arc::new(Mutex::new(State {
+            rank,
+            store,
+            clock,
+            time: 0,
+            events: Writer::new(rank, Stream::Events),
+            deliveries: Writer::new(rank, Stream::Deliveries),
+            names: FxHashMap::default(),
+            traffic: vec![(0, 0); rails.len()],
+            stopped: false,
+        })));
+        node.observe(Box::new(recorder.clone()));
+        recorder
+    }
+
     /// Records no more. The rank has `finished` if it got to `finalize`.
     pub fn stop(&self, finished: bool) {
         let state = &mut *self.0.lock();

@@ -24,7 +24,7 @@ static SOLE: Mutex<Option<Recorder>> = Mutex::new(None);
 
 /// A layer that puts the program's spans, of level `DEBUG` and above, into its job's trace.
 ///
-/// Only a program with a subscriber of its own needs it, or one that joins its job with `init`. It does
+/// Only a program with a subscriber of its own needs it, or one that joins its job with [`init`](crate::init). It does
 /// nothing while no trace is recorded.
 ///
 /// ```

@@ -3,6 +3,7 @@
 mod collectives;
 mod heap;
 mod launching;
+mod observing;
 
 use anyhow::{Context, Result};
 
@@ -10,7 +11,7 @@ use anyhow::{Context, Result};
 type Program = fn(&[String]) -> Result<()>;
 
 /// Each topic's module lists its programs by name.
-const TOPICS: &[&[(&str, Program)]] = &[collectives::PROGRAMS, launching::PROGRAMS];
+const TOPICS: &[&[(&str, Program)]] = &[collectives::PROGRAMS, launching::PROGRAMS, observing::PROGRAMS];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

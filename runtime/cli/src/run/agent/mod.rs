@@ -21,8 +21,8 @@ use tokio_util::codec::{FramedRead, FramedWrite};
 use twinrail::launch::make_room_for_files;
 use twinrail::launch::protocol::Request;
 
-use super::signals;
 use super::wire::{Assignment, GREETING, News, Order, RELEASE, Report, codec};
+use super::{signals, traces};
 use door::Door;
 use pipes::Pipes;
 use processes::Processes;
@@ -117,6 +117,10 @@ async fn serve(
     }
     report_exits(processes.kill_all(), &mut pipes, &reports);
     assignment.ranks.iter().for_each(|&rank| pipes.drain(rank));
+    if assignment.traced {
+        traces::send_parts(surroundings.trace_parts(), |report| reports.send(report))
+            .context("cannot read the trace")?;
+    }
     Ok(())
 }
 

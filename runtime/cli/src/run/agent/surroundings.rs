@@ -9,7 +9,7 @@ use std::{env, io, thread};
 
 use anyhow::Context;
 use tempfile::TempDir;
-use twinrail::launch::variable::{LAUNCHER, LOCAL_CORES, LOCAL_RANK, LOCAL_SIZE, NO_LAUNCHER, RANK, SIZE};
+use twinrail::launch::variable::{LAUNCHER, LOCAL_CORES, LOCAL_RANK, LOCAL_SIZE, NO_LAUNCHER, RANK, SIZE, TRACE_PARTS};
 
 use super::cores::Cores;
 use super::library;
@@ -52,12 +52,17 @@ impl<'a> Surroundings<'a> {
         self.private.path().join("socket")
     }
 
+    pub fn trace_parts(&self) -> &Path {
+        self.private.path()
+    }
+
     /// The command for the rank at `place` among this host's.
     pub fn command(&self, place: usize) -> Command {
         let Assignment { size, ranks, tasks, program, variables, .. } = self.assignment;
         let mut command = Command::new(&program[0]);
         command.args(&program[1..]).envs(variables.iter().cloned());
         command.envs(self.library_path.iter().map(|path| (library::PATH, path)));
+        command.envs(self.assignment.traced.then(|| (TRACE_PARTS, self.trace_parts())));
         let numbers = [
             (RANK, ranks[place]),
             (SIZE, *size),

@@ -18,6 +18,7 @@ use super::connection::{Connection, Event};
 use super::inquest::{Inquest, Stamped};
 use super::plan::Plan;
 use super::printer::Printer;
+use super::traces::Collector;
 use super::verdict::Verdict;
 use super::wire::{News, Order, Report};
 use super::{Options, input, signals};
@@ -45,6 +46,7 @@ struct Job {
     printer: Printer,
     input_taken: Option<Sender<()>>,
     verdict: Verdict,
+    trace: Option<Collector>,
     grace: Duration,
     /// The signal that asked the job to end.
     interrupted: Option<i32>,
@@ -52,6 +54,7 @@ struct Job {
 }
 
 pub async fn run(plan: Plan, options: &Options) -> anyhow::Result<ExitCode> {
+    let trace = plan.trace.map(Collector::new).transpose()?;
     // Under nohup, a hang-up stays ignored.
     let nohup = signals::ignore(SIGHUP);
     let relayed: Vec<_> = signals::RELAYED.into_iter().filter(|&number| !(nohup && number == SIGHUP)).collect();
@@ -79,6 +82,7 @@ pub async fn run(plan: Plan, options: &Options) -> anyhow::Result<ExitCode> {
         printer,
         input_taken: None,
         verdict: Verdict::default(),
+        trace,
         grace: options.grace,
         interrupted: None,
         next_step: None,
@@ -136,6 +140,7 @@ impl Job {
                 Event::Ready => self.ready(host),
                 Event::Report(Report::Rank(rank, news)) => self.hear(rank, news, time),
                 Event::Report(Report::InputTaken) => _ = self.input_taken.as_ref().map(|taken| taken.send(())),
+                Event::Report(Report::TracePart(piece)) => self.collect(host, &piece),
                 Event::Remark(line) => self.printer.note(format!("{}: {line}", self.hosts[host].name)),
                 Event::Closed(reason) => self.lose(host, &reason),
             }
@@ -171,6 +176,14 @@ impl Job {
                 self.events.close();
                 self.ended(rank, code, &cause);
             }
+        }
+    }
+
+    /// An agent that is sending its trace is not given up on.
+    fn collect(&mut self, host: usize, piece: &[u8]) {
+        self.trace.iter_mut().for_each(|trace| trace.add(host, piece));
+        if let Some((time, Step::Abandon)) = &mut self.next_step {
+            *time = Instant::now() + BEFORE_ABANDON;
         }
     }
 
@@ -240,9 +253,13 @@ impl Job {
         }
     }
 
-    /// Prints the last line, and lets the printer finish.
+    /// Saves the trace, prints the last line, and lets the printer finish.
     fn conclude(self) -> u8 {
-        let (code, last_line) = self.verdict.conclude();
+        let (mut code, last_line) = self.verdict.conclude();
+        if let Some(Err(error)) = self.trace.map(Collector::save) {
+            self.printer.note(format!("twinrail: {error:#}"));
+            code = code.max(1);
+        }
         if let Some(line) = last_line {
             self.printer.note(format!("twinrail: {line}"));
         }
