@@ -15,7 +15,7 @@ use crate::run::wire::Order;
 const BEFORE_TERMINATE: Duration = Duration::from_millis(500);
 const BEFORE_KILL: Duration = Duration::from_millis(750);
 /// How long an agent has to confirm that its ranks are dead.
-const BEFORE_ABANDON: Duration = Duration::from_secs(2);
+pub const BEFORE_ABANDON: Duration = Duration::from_secs(2);
 
 /// The steps by which a job is ended, each harsher than the last.
 #[derive(Clone, Copy)]

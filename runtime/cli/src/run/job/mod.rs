@@ -183,7 +183,7 @@ impl Job {
     fn collect(&mut self, host: usize, piece: &[u8]) {
         self.trace.iter_mut().for_each(|trace| trace.add(host, piece));
         if let Some((time, Step::Abandon)) = &mut self.next_step {
-            *time = Instant::now() + BEFORE_ABANDON;
+            *time = Instant::now() + ending::BEFORE_ABANDON;
         }
     }
 
