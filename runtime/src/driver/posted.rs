@@ -8,6 +8,7 @@ use std::thread::{self, Thread};
 
 use twinrail_actors::{Call, ErrorKind, Node, Outcome, Payload, RequestId};
 
+use super::Role;
 use crate::{Comm, Error};
 
 /// Dropping it abandons the request: a send goes on, and a receive's message waits for another receive.
@@ -122,6 +123,20 @@ impl Posted {
         self.id().is_none_or(|id| self.comm().driver().test(id))
     }
 
+    /// Returns whether a poll would now be ready, and otherwise has `waker` woken when it would. Does not run the node.
+    #[inline]
+    pub fn watch(&mut self, waker: Option<&Waker>) -> bool {
+        self.id().is_none_or(|id| {
+            self.comm().with_node(|node| {
+                let done = node.is_done(id);
+                if let Some(waker) = waker.filter(|_| !done) {
+                    node.wait(id, waker, self.comm().role() == Role::Active);
+                }
+                done
+            })
+        })
+    }
+
     /// Asks that the request not take place. It then ends as cancelled, or as it would have anyway.
     pub fn cancel(&mut self) {
         if let Some(id) = self.id() {
@@ -177,6 +192,16 @@ impl Drop for Posted {
 macro_rules! request {
     (impl[$($generics:tt)*] $type:ty => $output:ty) => {
         request!(impl[$($generics)*] $type => $output, |it| it.posted.test());
+
+        impl<$($generics)*> $type {
+            /// Returns whether awaiting the request would now end at once, and otherwise has `waker` woken when it would.
+            ///
+            /// Unlike a poll or a test, it makes no progress. To wait for any of many requests, watch all and poll one.
+            #[inline]
+            pub fn watch(&mut self, waker: Option<&std::task::Waker>) -> bool {
+                self.posted.watch(waker)
+            }
+        }
     };
     (impl[$($generics:tt)*] $type:ty => $output:ty, |$it:ident| $test:expr) => {
         impl<$($generics)*> Unpin for $type {}
@@ -216,6 +241,13 @@ pub(crate) use request;
 
 struct Unpark(Thread);
 
+impl Unpark {
+    #[cold]
+    fn waker() -> Waker {
+        Arc::new(Self(thread::current())).into()
+    }
+}
+
 impl Wake for Unpark {
     fn wake(self: Arc<Self>) {
         self.0.unpark();
@@ -231,15 +263,15 @@ impl Wake for Unpark {
 /// Ranks that are tasks may share a thread, so they should await instead.
 #[inline]
 pub fn block_on<F: Future>(future: F) -> F::Output {
-    thread_local!(static WAKER: Waker = Arc::new(Unpark(thread::current())).into());
+    thread_local!(static WAKER: Waker = Unpark::waker());
     let mut future = pin!(future);
-    WAKER.with(|waker| {
-        loop {
-            if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(waker)) {
-                return output;
-            }
-            crate::simulation::forbid_blocking();
-            thread::park();
+    let mut run = |waker: &Waker| loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(waker)) {
+            return output;
         }
-    })
+        crate::simulation::forbid_blocking();
+        thread::park();
+    };
+    // The thread's storage is gone by the time that a C program's `atexit` function finalizes.
+    WAKER.try_with(&mut run).unwrap_or_else(|_| run(&Unpark::waker()))
 }

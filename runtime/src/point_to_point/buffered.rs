@@ -173,6 +173,11 @@ pub struct Flush {
 request!(impl[] Flush => (), |it| it.held.lock().drain(Posted::test));
 
 impl Flush {
+    /// As [`SendRequest::watch`](crate::SendRequest::watch).
+    pub fn watch(&mut self, waker: Option<&std::task::Waker>) -> bool {
+        self.held.lock().drain(|send| send.watch(waker))
+    }
+
     fn poll_result(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         let mut held = self.held.lock();
         if !held.drain(|send| send.poll_peek(cx).is_ready()) {
