@@ -34,6 +34,9 @@ use crate::{Card, ErrorKind, Failure, Node, Notice, Time, Traffic, supervisor, t
 
 /// The heartbeats in one peer timeout. Counting them, instead of reading the clock, excuses time when we did not run.
 const BEATS: u32 = 30;
+/// A rank that has lost several peers and hears from none may be the one that is cut off. It waits this many more, so
+/// that the job puts it out before it puts out others.
+const BEATS_OF_DOUBT: u32 = 4;
 
 pub(crate) struct Endpoint {
     id: Id<Self>,
@@ -44,6 +47,8 @@ pub(crate) struct Endpoint {
     next_beat: Time,
     /// The heartbeats since the peer last answered.
     silent_beats: u32,
+    /// The heartbeats since a path could last carry messages. Probes may cross where nothing else does.
+    blocked_beats: u32,
     /// Buffers that a failed peer's process may still copy from or to.
     quarantine: Vec<Arc<Data>>,
     stats: PeerStats,
@@ -183,6 +188,7 @@ impl Endpoint {
             receiving: Receiving::new(node.budget.initial),
             next_beat: Time::NEVER,
             silent_beats: 0,
+            blocked_beats: 0,
             quarantine: Vec::new(),
             stats: PeerStats { rank: rank as usize, ..PeerStats::default() },
         }
@@ -245,12 +251,17 @@ impl Endpoint {
     fn beat(&mut self, now: Time, node: &mut Node) {
         let timeout = node.settings.peer_timeout;
         (self.next_beat, self.silent_beats) = (now + timeout / BEATS, self.silent_beats + 1);
-        if self.silent_beats > BEATS + 1 {
+        let is_blocked = matches!(&self.link, Link::Network(network) if network.is_blocked(now, timeout / BEATS));
+        self.blocked_beats = if is_blocked { self.blocked_beats + 1 } else { 0 };
+        let overdue = self.silent_beats.max(self.blocked_beats).saturating_sub(BEATS + 1);
+        if overdue > BEATS_OF_DOUBT || overdue > 0 && !(self.hears_network().is_some() && node.hears_no_other_host()) {
             let tried = match &self.link {
                 Link::Network(network) => network.describe(&node.peers),
                 _ => "shared memory".into(),
             };
-            let cause = format!("it gave rank {} no answer for {timeout:?} on {tried}", node.identity.rank).into();
+            let except = if self.silent_beats > BEATS / 2 { "" } else { " but to short probes" };
+            let cause =
+                format!("it gave rank {} no answer{except} for {timeout:?} on {tried}", node.identity.rank).into();
             let failure = Failure { rank: self.rank as usize, cause };
             node.peers.notices.push(Notice::Silent(failure.clone()));
             return node.declare_failed(failure, true);
@@ -260,6 +271,11 @@ impl Endpoint {
             _ if self.silent_beats > 1 => self.say(Frame::Heartbeat { answer: false }, node),
             _ => {}
         }
+    }
+
+    /// Whether the peer has answered lately, if it is reached over a network.
+    pub fn hears_network(&self) -> Option<bool> {
+        matches!(self.link, Link::Network(_)).then(|| self.silent_beats.max(self.blocked_beats) <= BEATS / 2)
     }
 
     /// Ends everything that is under way with the peer.

@@ -123,6 +123,11 @@ impl Node {
         (distance..size).map(|step| (rank + step) % size).find(|&other| self.peers.failure_of(other).is_none())
     }
 
+    /// Whether there are peers on the network besides the running Endpoint's, and all of them have fallen silent.
+    pub(crate) fn hears_no_other_host(&self) -> bool {
+        self.residents.endpoints.idle().filter_map(Endpoint::hears_network).max() == Some(false)
+    }
+
     /// A NIC's link has gone down or come up.
     pub fn link_changed(&mut self, name: &str, up: bool) {
         self.enter(|node| {

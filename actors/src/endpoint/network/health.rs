@@ -138,6 +138,14 @@ impl Network {
         self.choose_preferred();
     }
 
+    /// Whether no path can carry messages: each is down, passes no long packet, or has owed acks of bulk for a `period`.
+    pub fn is_blocked(&self, now: Time, period: Duration) -> bool {
+        self.paths.iter().all(|path| {
+            let data = &path.lanes[Channel::Data as usize];
+            !path.is_up() || path.mtu.is_doubted() || data.in_flight > 0 && now - data.silent_since > period
+        })
+    }
+
     /// Trusts a path that is proven, or fails one that loses too much.
     #[cold]
     pub(super) fn review(&mut self, index: usize, now: Time, node: &mut Node) {

@@ -40,7 +40,7 @@ impl Mtu {
         *self = Self { due, ip_headers: self.ip_headers, ..Self::new(self.ceiling, true) };
     }
 
-    fn is_doubted(&self) -> bool {
+    pub fn is_doubted(&self) -> bool {
         self.strikes >= STRIKES
     }
 
