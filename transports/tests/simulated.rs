@@ -130,7 +130,7 @@ fn an_unread_socket_overruns() {
         hosts.send(0, 1, 2000);
         hosts.receive(0);
     }
-    assert_eq!((hosts.receive(1).len(), hosts.network.counts().overrun), (3140, 860));
+    assert_eq!((hosts.receive(1).len(), hosts.network.counts().overrun), (3150, 850));
 }
 
 #[test]

@@ -269,6 +269,10 @@ impl<'a> Engine<'a> {
     }
 
     fn give_up(&mut self, preface: &str) {
+        // A rank that stops for good while it finalizes holds up nobody, so nobody declares it failed.
+        if self.promised == 0 && self.ranks.iter().flatten().all(|rank| rank.pauses > 0) {
+            return (0..self.ranks.len()).for_each(|rank| self.kill(rank, &exit_failure(rank, "never resumed").into()));
+        }
         let snapshot = |rank: &Rank<'_>| rank.with_node(|node| hang::Snapshot::of(node));
         let snapshots: Vec<_> = self.ranks.iter().flatten().map(snapshot).collect();
         let report = format!("{preface}{}", hang::report(self.ranks.len(), &snapshots)).into();

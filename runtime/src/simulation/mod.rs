@@ -16,7 +16,7 @@
 //! });
 //! assert!(report.network.lost > 0 && report.stats[0].failovers() > 0);
 //! assert_eq!(report.into_result()?, [1, 0]);
-//! # twinrail::Result::Ok(())
+//! # Ok::<_, twinrail::Error>(())
 //! ```
 
 mod engine;

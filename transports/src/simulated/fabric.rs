@@ -269,7 +269,7 @@ impl Fabric {
                 }
                 Cargo::Parcel { socket, parcel } => {
                     let (socket, channel) = (&mut self.sockets[socket], parcel.channel as usize);
-                    if socket.unread_bytes[channel] + parcel.bytes.len() > socket.nic.socket_buffer {
+                    if socket.unread_bytes[channel] >= socket.nic.socket_buffer {
                         self.counts.overrun += parcel.bytes.len().div_ceil(parcel.segment) as u64;
                     } else if socket.is_open {
                         socket.unread_bytes[channel] += parcel.bytes.len();
