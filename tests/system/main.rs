@@ -3,6 +3,8 @@
 //! A test that needs real processes runs a program of `env!("CARGO_BIN_EXE_ranks")`.
 
 mod collectives;
+mod hosts;
 mod launching;
 mod matching_model;
 mod observing;
+mod simulation;

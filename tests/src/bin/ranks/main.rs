@@ -2,8 +2,10 @@
 
 mod collectives;
 mod heap;
+mod hosts;
 mod launching;
 mod observing;
+mod scale;
 
 use anyhow::{Context, Result};
 
@@ -11,7 +13,8 @@ use anyhow::{Context, Result};
 type Program = fn(&[String]) -> Result<()>;
 
 /// Each topic's module lists its programs by name.
-const TOPICS: &[&[(&str, Program)]] = &[collectives::PROGRAMS, launching::PROGRAMS, observing::PROGRAMS];
+const TOPICS: &[&[(&str, Program)]] =
+    &[collectives::PROGRAMS, hosts::PROGRAMS, launching::PROGRAMS, observing::PROGRAMS, scale::PROGRAMS];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
