@@ -113,12 +113,18 @@ enum Case {
 
 #[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 enum Way {
-    /// Vectors that are given to the runtime and come back
+    /// Buffers that are lent to the runtime and come back
     Owned,
     /// Borrowed slices
     Slices,
-    /// Runs of 64 bytes, one every 128, packed and unpacked by the program
+    /// A list of 16-byte records, through serde
+    Values,
+    /// Runs of 64 bytes, one every 128, described by a layout
+    Strided,
+    /// The same runs, packed and unpacked by the program
     Packed,
+    /// The same, received from a stream
+    Incoming,
 }
 
 #[derive(ValueEnum, Clone, Copy, Debug)]
@@ -192,6 +198,7 @@ impl Measurement {
         ensure!(case <= Case::Exchange || way == Way::Owned, "`{name}` has no other way than `owned`");
         ensure!(case != Case::Match || (1..u32::MAX as usize).contains(&n), "`match` needs a count of receives");
         let slots = if case <= Case::Stall { 1 } else { self.window.into() };
+        ensure!(self.fits(slots, ranks), "`{name} {n}` needs more memory than this host has");
         let figure = match (case, way) {
             (Case::FromInput, _) => bail!("standard input is being read already"),
             (Case::Match, _) => measure(world, Match::new(n), seconds).await?,
@@ -200,12 +207,36 @@ impl Measurement {
             _ if case > Case::Stream => collectives::measure(world, case, n, seconds).await?,
             (_, Way::Owned) => self.between(world, ways::owned(n, slots)).await?,
             (_, Way::Slices) => self.between(world, ways::slices(n, slots)).await?,
+            (_, Way::Values) => self.between(world, ways::values(n, slots)).await?,
+            (_, Way::Strided) => self.between(world, ways::strided(n, slots)?).await?,
             (_, Way::Packed) => self.between(world, ways::packed(n, slots)).await?,
+            (_, Way::Incoming) => self.between(world, ways::incoming(world, n, slots)).await?,
         };
         if world.rank() == usize::from(case == Case::Stream) {
             println!("{name} {n} {figure}");
         }
         Ok(())
+    }
+
+    /// Whether the system would grant about what this rank's buffers take. Nothing is touched.
+    fn fits(self, slots: usize, ranks: usize) -> bool {
+        let buffers = match self.case {
+            Case::Match => size_of::<Vec<u8>>() + 8,
+            Case::Stream => Stream::WINDOW,
+            Case::Overlap
+            | Case::Barrier
+            | Case::Bcast
+            | Case::Reduce
+            | Case::AllReduce
+            | Case::Scan
+            | Case::ExScan => 1,
+            case if case > Case::Stream => ranks,
+            _ => slots,
+        };
+        let mut trial = Vec::<u8>::new();
+        let granted = trial.try_reserve_exact(self.n.saturating_mul(2 * buffers)).is_ok();
+        std::hint::black_box(trial);
+        granted
     }
 
     async fn between(self, world: &Comm, (sends, receives): (impl Side, impl Side)) -> twinrail::Result<String> {

@@ -19,7 +19,8 @@ async fn signal(world: &Comm) -> Result<()> {
 }
 
 fn megabytes_per_second(bytes: f64, Timing { each, .. }: Timing) -> String {
-    format!("{:.1} MB/s", bytes / each / 1e6)
+    let speed = bytes / each / 1e6;
+    format!("{speed:.*} MB/s", if speed < 100.0 { 3 } else { 1 })
 }
 
 /// `latency`, `tail` and `stall`.
@@ -211,7 +212,7 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    const WINDOW: usize = 8;
+    pub const WINDOW: usize = 8;
 
     pub fn new(n: usize) -> Self {
         let (sends, receives) = ways::owned(n, Self::WINDOW);

@@ -2,7 +2,9 @@
 
 use std::{iter, mem};
 
-use twinrail::{Comm, Result};
+use futures::StreamExt;
+use serde::{Deserialize, Serialize};
+use twinrail::{Buffer, Comm, Incoming, Layout, Result};
 
 const TAG: u32 = 1;
 /// Strided data is runs of `RUN` bytes, one every `STRIDE`.
@@ -46,18 +48,18 @@ fn several<T>(slots: usize, make: impl FnMut() -> T) -> Vec<T> {
 }
 
 pub(super) fn owned(n: usize, slots: usize) -> (Vec<OwnedSend>, Vec<OwnedReceive>) {
-    (several(slots, || OwnedSend(vec![1; n])), several(slots, || OwnedReceive(vec![1; n])))
+    (several(slots, || OwnedSend(vec![1; n].into())), several(slots, || OwnedReceive(vec![1; n])))
 }
 
-pub(super) struct OwnedSend(pub Vec<u8>);
+/// A `Buffer` comes back even from a send between tasks, where a `Vec` would move and have to be made again.
+pub(super) struct OwnedSend(pub Buffer<u8>);
 pub(super) struct OwnedReceive(pub Vec<u8>);
 
 impl Slot for OwnedSend {
     fn post(&mut self, world: &Comm) -> impl Future<Output = Result<()>> + Send {
-        let len = self.0.len();
         let request = world.send(other(world), TAG, mem::take(&mut self.0));
-        async move {
-            self.0 = request.await?.unwrap_or_else(|| vec![1; len]);
+        async {
+            self.0 = request.await?;
             Ok(())
         }
     }
@@ -93,10 +95,69 @@ impl Slot for SliceReceive {
     }
 }
 
+pub(super) fn values(n: usize, slots: usize) -> (impl Side, impl Side) {
+    let particle = |id| Particle { id: id as u32, position: [1.0, 2.0, 3.0] };
+    let sends = several(slots, || ValueSend((0..n / size_of::<Particle>()).map(particle).collect()));
+    (sends, several(slots, || ValueReceive))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Particle {
+    id: u32,
+    position: [f32; 3],
+}
+
+struct ValueSend(Vec<Particle>);
+struct ValueReceive;
+
+impl Slot for ValueSend {
+    fn post(&mut self, world: &Comm) -> impl Future<Output = Result<()>> + Send {
+        world.send_value(other(world), TAG, &self.0)
+    }
+}
+
+impl Slot for ValueReceive {
+    fn post(&mut self, world: &Comm) -> impl Future<Output = Result<()>> + Send {
+        let request = world.recv_value::<Vec<Particle>>(other(world), TAG);
+        async { request.await.map(std::hint::black_box).map(drop) }
+    }
+}
+
+pub(super) fn strided(n: usize, slots: usize) -> Result<(impl Side, impl Side)> {
+    let layout = Layout::strided(0, n / RUN, RUN, STRIDE)?;
+    let memory = || (layout.clone(), vec![1; n / RUN * STRIDE]);
+    Ok((several(slots, || StridedSend(memory())), several(slots, || StridedReceive(memory()))))
+}
+
+struct StridedSend((Layout<u8>, Vec<u8>));
+struct StridedReceive((Layout<u8>, Vec<u8>));
+
+impl Slot for StridedSend {
+    fn post(&mut self, world: &Comm) -> impl Future<Output = Result<()>> + Send {
+        let (layout, memory) = &mut self.0;
+        let request = layout.of(mem::take(memory)).map(|view| world.send(other(world), TAG, view));
+        async {
+            *memory = request?.await?;
+            Ok(())
+        }
+    }
+}
+
+impl Slot for StridedReceive {
+    fn post(&mut self, world: &Comm) -> impl Future<Output = Result<()>> + Send {
+        let (layout, memory) = &mut self.0;
+        let request = layout.of(mem::take(memory)).map(|view| world.recv_into(other(world), TAG, view));
+        async {
+            *memory = request?.await?.0.into_inner();
+            Ok(())
+        }
+    }
+}
+
 pub(super) fn packed(n: usize, slots: usize) -> (impl Side, impl Side) {
     let memory = || vec![1; n / RUN * STRIDE];
     (
-        several(slots, || Packed { memory: memory(), staged: OwnedSend(vec![1; n]) }),
+        several(slots, || Packed { memory: memory(), staged: OwnedSend(vec![1; n].into()) }),
         several(slots, || Packed { memory: memory(), staged: OwnedReceive(vec![1; n]) }),
     )
 }
@@ -125,5 +186,27 @@ impl Slot for Packed<OwnedReceive> {
             }
             Ok(())
         }
+    }
+}
+
+pub(super) fn incoming(world: &Comm, n: usize, slots: usize) -> (Vec<OwnedSend>, Streamed) {
+    (several(slots, || OwnedSend(vec![1; n].into())), Streamed { stream: world.incoming(other(world), TAG), slots })
+}
+
+pub(super) struct Streamed {
+    stream: Incoming<u8>,
+    slots: usize,
+}
+
+impl Side for Streamed {
+    async fn one(&mut self, _: &Comm) -> Result<()> {
+        self.stream.next().await.expect("a stream ends only after an error").map(drop)
+    }
+
+    async fn all(&mut self, world: &Comm) -> Result<()> {
+        for _ in 0..self.slots {
+            self.one(world).await?;
+        }
+        Ok(())
     }
 }
