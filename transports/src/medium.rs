@@ -141,6 +141,11 @@ pub trait Medium: Send {
     /// Sends what it can of the queued batches, and returns how many remain.
     fn flush(&mut self) -> io::Result<usize>;
 
+    /// Whether it is certain that [`Medium::flush`] has nothing to do.
+    fn is_flushed(&self) -> bool {
+        false
+    }
+
     /// A waker that sending has made due. The caller wakes it once it holds no lock.
     fn take_waker(&mut self) -> Option<Waker> {
         None

@@ -23,7 +23,7 @@ impl Node {
     }
 
     /// Posts a send to a rank of the world.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, call: Call, to: u32, send: Send<'_>) -> RequestId {
         let subject = Subject::Send { context: send.envelope.context, to, tag: send.envelope.tag };
         self.post_request(call, subject, |node, request| {
@@ -33,7 +33,7 @@ impl Node {
     }
 
     /// Posts a receive or a probe.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, call: Call, context: u64, receive: Receive) -> RequestId {
         self.post_request(call, Subject::Receive { context, selector: receive.selector }, |node, request| {
             let matcher = node.matcher(context);
@@ -63,6 +63,19 @@ impl Node {
         }
     }
 
+    /// Makes a request of an operation that ended before it reached the actors.
+    pub fn completed(&mut self, call: Call, outcome: Outcome) -> RequestId {
+        let request = self.requests.add(call, Subject::External);
+        self.requests.complete(request, outcome);
+        request
+    }
+
+    /// The outcome of a request, if it has completed.
+    #[inline(always)]
+    pub fn outcome(&self, request: RequestId) -> Option<&Outcome> {
+        self.requests.outcome(request)
+    }
+
     /// Whether the request has completed.
     #[inline]
     pub fn is_done(&self, request: RequestId) -> bool {
@@ -76,7 +89,7 @@ impl Node {
     }
 
     /// The outcome of a request that has completed. Its id is then void.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, request: RequestId) -> Option<Outcome> {
         self.requests.take(request)
     }

@@ -4,7 +4,6 @@ use std::mem;
 use std::panic::Location;
 use std::task::Waker;
 
-use slab::Slab;
 use smallvec::SmallVec;
 use twinrail_transports::memory::Data;
 
@@ -99,6 +98,7 @@ pub(crate) struct Request {
     pub place: Place,
     outcome: Option<Outcome>,
     abandoned: bool,
+    vacant: bool,
     /// Whether the observer has been told that it is awaited.
     pub noted: bool,
     /// See [`Node::age_waits`](super::Node::age_waits). `None` once it has been reported.
@@ -110,7 +110,9 @@ pub(crate) struct Request {
 
 #[derive(Default)]
 pub(crate) struct Requests {
-    table: Slab<Request>,
+    /// A vacant entry is overwritten field by field, which is much cheaper than moving a new one in.
+    table: Vec<Request>,
+    vacant: Vec<u32>,
     /// The pending requests whose tasks would run the node if woken.
     waiters: Vec<RequestId>,
     /// To be woken, and to be dropped, once the node's lock is released.
@@ -123,14 +125,23 @@ pub(crate) struct Requests {
 impl Requests {
     #[inline(always)]
     pub fn add(&mut self, call: Call, subject: Subject) -> RequestId {
-        let (place, noted, age, abandoned) = (Place::Unknown, false, Some(0), false);
-        let request = Request { call, subject, place, outcome: None, abandoned, noted, age, waker: None, waiter: None };
-        let request = self.table.insert(request) as u32;
+        let request = self.vacant.pop().unwrap_or_else(|| self.grow(call));
+        let entry = &mut self.table[request as usize];
+        (entry.call, entry.subject, entry.place) = (call, subject, Place::Unknown);
+        (entry.abandoned, entry.vacant, entry.noted, entry.age) = (false, false, false, Some(0));
         if !subject.is_internal() {
             self.last_call = Some(call);
         }
         self.report(|| Event::Posted { request, call, subject });
         RequestId(request)
+    }
+
+    #[cold]
+    fn grow(&mut self, call: Call) -> u32 {
+        let (subject, place, (outcome, age, waker, waiter)) = (Subject::External, Place::Unknown, Default::default());
+        let (abandoned, vacant, noted) = (false, true, false);
+        self.table.push(Request { call, subject, place, outcome, abandoned, vacant, noted, age, waker, waiter });
+        self.table.len() as u32 - 1
     }
 
     #[inline(always)]
@@ -143,7 +154,7 @@ impl Requests {
 
     /// The ages of the operations that wait for other ranks, have a task waiting for them, and are not yet reported.
     pub fn ages(&mut self) -> impl Iterator<Item = &mut Option<u8>> {
-        let waits = self.table.iter_mut().map(|(_, it)| it).filter(|it| it.waker.is_some() && it.age.is_some());
+        let waits = self.table.iter_mut().filter(|it| it.waker.is_some() && it.age.is_some());
         waits
             .filter(|it| !it.subject.is_internal() && !matches!(it.subject, Subject::Sleep { .. }))
             .map(|it| &mut it.age)
@@ -156,17 +167,17 @@ impl Requests {
 
     #[inline(always)]
     pub fn complete(&mut self, id: RequestId, outcome: Outcome) {
-        self.report(|| Event::Completed { request: id.0, outcome: &outcome });
-        let request = self.get(id);
+        let request = &mut self.table[id.0 as usize];
         debug_assert!(request.outcome.is_none());
         // There was no outcome. Forgetting that spares the hot path the code to drop one.
         mem::forget(request.outcome.replace(outcome));
-        if request.waker.is_some() || request.abandoned {
+        if request.waker.is_some() || request.abandoned || self.observer.is_some() {
             self.notify(id);
         }
     }
 
     fn notify(&mut self, id: RequestId) {
+        self.outcome(id).inspect(|&outcome| self.report(|| Event::Completed { request: id.0, outcome }));
         self.stop_waiting(id);
         if self.get(id).abandoned {
             let outcome = self.take(id);
@@ -194,10 +205,16 @@ impl Requests {
 
     #[inline(always)]
     pub fn take(&mut self, id: RequestId) -> Option<Outcome> {
-        let outcome = self.get(id).outcome.take()?;
-        // A completed request has given up its waker, so nothing is left to drop.
-        mem::forget(self.table.remove(id.0 as usize));
-        Some(outcome)
+        let request = &mut self.table[id.0 as usize];
+        request.outcome.as_ref()?;
+        request.vacant = true;
+        self.vacant.push(id.0);
+        request.outcome.take()
+    }
+
+    #[inline(always)]
+    pub fn outcome(&self, id: RequestId) -> Option<&Outcome> {
+        self.table[id.0 as usize].outcome.as_ref()
     }
 
     /// Nobody will take the outcome of this pending request.
@@ -232,7 +249,7 @@ impl Requests {
     }
 
     pub fn pending(&self) -> impl Iterator<Item = (RequestId, &Request)> {
-        let all = self.table.iter().map(|(key, request)| (RequestId(key as u32), request));
-        all.filter(|(_, request)| request.outcome.is_none())
+        let all = self.table.iter().enumerate().map(|(key, request)| (RequestId(key as u32), request));
+        all.filter(|(_, request)| request.outcome.is_none() && !request.vacant)
     }
 }

@@ -147,6 +147,7 @@ impl Handler<Fragments> for Transport {
             None => self.send_fragment_records(&fragments, node),
         }
         self.unsent.push_back((self.batches, fragments.vfrag));
+        node.flush_transport(self.id);
         node.time_has_passed();
     }
 }
@@ -228,7 +229,9 @@ impl Transport {
             let (bytes, sent) = (batch.len, self.medium.send(batch, fill));
             node.requests.report(|| Event::Transmitted { transport: self.id.index, bytes });
             self.check(sent, node);
-            node.flush_transport(self.id);
+            if !self.medium.is_flushed() {
+                node.flush_transport(self.id);
+            }
         }
     }
 

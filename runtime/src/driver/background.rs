@@ -121,8 +121,8 @@ impl Comm {
     }
 
     fn background_boxed<T: Send + 'static>(&self, call: Call, future: BoxFuture<'static, Result<T>>) -> Request<T> {
-        let posted = self.begin(call, |state, _| state.background += 1);
-        let Some(request) = posted.id() else { return Request { posted, result: Source::Known(None) } };
+        let (posted, begun) = self.begin(call, |state, _| state.background += 1);
+        let Some(request) = begun else { return Request { posted, result: Source::Known(None) } };
         let progress = Mutex::new(Progress { future: Some(future), result: None });
         let task = Arc::new(Task { wakes: 0.into(), progress, driver: self.driver().clone(), request, call });
         task.clone().wake();
@@ -131,23 +131,22 @@ impl Comm {
 
     /// Completes once this rank has no operation in the background.
     pub(crate) fn background_ends(&self, call: Call) -> Request<()> {
-        Request::without_result(self.begin(call, |state, request| match state.background {
+        let (posted, _) = self.begin(call, |state, request| match state.background {
             0 => state.node.end_external(request),
             _ => state.quiet.push(request),
-        }))
+        });
+        Request::without_result(posted)
     }
 
     /// Posts a request that the actors do not serve, and runs `begun` unless the rank has finalized or failed.
-    fn begin(&self, call: Call, begun: impl FnOnce(&mut super::State, RequestId)) -> Posted {
+    fn begin(&self, call: Call, begun: impl FnOnce(&mut super::State, RequestId)) -> (Posted, Option<RequestId>) {
         let mut entered = self.driver().enter(self.role());
         let id = entered.begin_external(call);
-        match entered.take(id) {
-            Some(refusal) => Posted::ready(self, call, refusal),
-            None => {
-                entered.state().spin.refresh();
-                begun(entered.state(), id);
-                Posted::pending(self, call, id)
-            }
+        let pending = Some(id).filter(|&id| !entered.is_done(id));
+        if pending.is_some() {
+            entered.state().spin.refresh();
+            begun(entered.state(), id);
         }
+        (Posted::in_node(self, call, id), pending)
     }
 }

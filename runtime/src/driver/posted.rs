@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker, ready};
 use std::thread::{self, Thread};
 
-use twinrail_actors::{Call, ErrorKind, Node, Outcome, Payload, RequestId};
+use twinrail_actors::{Call, ErrorKind, Node, Outcome, RequestId};
 
 use super::Role;
-use crate::{Comm, Error};
+use crate::{Comm, Error, Result};
 
 /// Dropping it abandons the request: a send goes on, and a receive's message waits for another receive.
 pub(crate) struct Posted {
@@ -18,9 +18,11 @@ pub(crate) struct Posted {
     stage: Stage,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
-    Pending { id: RequestId, spinning: bool },
-    Ready(Outcome),
+    /// It is pending, or its outcome waits in the node. `spins` is how often in a row it has asked to be polled again.
+    InNode { id: RequestId, spins: u8 },
+    Sent,
     Taken,
 }
 
@@ -31,34 +33,25 @@ impl Comm {
         let mut entered = self.driver().enter(self.role());
         let id = start(&mut entered);
         // The tail of a burst leaves when one of its sends is awaited, so that send must come back to the node.
-        let outcome = if entered.is_holding() { None } else { entered.take(id) };
-        if outcome.is_some() {
+        if matches!(entered.outcome(id), Some(Outcome::Sent(None))) && !entered.is_holding() {
+            mem::forget(entered.take(id));
             entered.state().spin.refresh();
+            return Posted { origin: None, stage: Stage::Sent };
         }
-        drop(entered);
-        match outcome {
-            Some(Outcome::Sent(payload)) => Posted::sent(payload),
-            Some(outcome) => Posted::ready(self, call, outcome),
-            None => Posted::pending(self, call, id),
-        }
+        Posted::in_node(self, call, id)
     }
 }
 
 impl Posted {
     #[inline]
-    pub fn sent(payload: Option<Payload<'static>>) -> Self {
-        Self { origin: None, stage: Stage::Ready(Outcome::Sent(payload)) }
-    }
-
-    #[inline]
-    pub(super) fn pending(comm: &Comm, call: Call, id: RequestId) -> Self {
-        Self { origin: Some((comm.clone(), call)), stage: Stage::Pending { id, spinning: false } }
+    pub(super) fn in_node(comm: &Comm, call: Call, id: RequestId) -> Self {
+        Self { origin: Some((comm.clone(), call)), stage: Stage::InNode { id, spins: 0 } }
     }
 
     /// A request that has already ended.
-    #[inline]
+    #[inline(never)]
     pub fn ready(comm: &Comm, call: Call, outcome: Outcome) -> Self {
-        Self { origin: Some((comm.clone(), call)), stage: Stage::Ready(outcome) }
+        comm.post(call, |node| node.completed(call, outcome))
     }
 
     #[inline]
@@ -71,54 +64,48 @@ impl Posted {
         &self.origin().0
     }
 
-    /// Whether it is a send that succeeded as it was posted.
+    /// Whether it is a send that succeeded as it was posted, and has nothing to give back.
     #[inline]
     pub fn has_been_sent(&self) -> bool {
-        matches!(self.stage, Stage::Ready(Outcome::Sent(_)))
+        self.stage == Stage::Sent
     }
 
-    /// The request's id, while it is pending.
-    pub(super) fn id(&self) -> Option<RequestId> {
-        if let Stage::Pending { id, .. } = self.stage { Some(id) } else { None }
-    }
-
+    /// The request's id, until its outcome is taken.
     #[inline]
+    fn id(&self) -> Option<RequestId> {
+        if let Stage::InNode { id, .. } = self.stage { Some(id) } else { None }
+    }
+
+    #[inline(always)]
     pub fn poll_outcome(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
-        if let (Stage::Pending { id, spinning }, Some((comm, _))) = (&mut self.stage, &self.origin) {
-            let outcome = ready!(comm.driver().poll(*id, comm.role(), spinning, cx.waker()));
-            // A pending stage owns nothing. Forgetting it spares the hot path the code to drop an outcome.
-            mem::forget(mem::replace(&mut self.stage, Stage::Taken));
-            return Poll::Ready(outcome);
-        }
-        let Stage::Ready(outcome) = mem::replace(&mut self.stage, Stage::Taken) else {
-            panic!("a request was polled after it gave its result")
+        let (Stage::InNode { id, spins }, Some((comm, _))) = (&mut self.stage, &self.origin) else {
+            assert!(mem::replace(&mut self.stage, Stage::Taken) == Stage::Sent, "a request gives its result once");
+            return Poll::Ready(Outcome::Sent(None));
         };
-        Poll::Ready(outcome)
+        let (id, mut entered) = (*id, ready!(comm.driver().poll(*id, comm.role(), spins, cx.waker())));
+        self.stage = Stage::Taken;
+        Poll::Ready(entered.take(id).expect("the request has completed"))
     }
 
-    /// Waits for the outcome but leaves it here, so that a receive which is then dropped still loses no message.
-    #[inline]
-    pub fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<&Outcome> {
-        if !matches!(self.stage, Stage::Ready(_)) {
-            self.stage = Stage::Ready(ready!(self.poll_outcome(cx)));
+    /// Waits for the request to end but leaves its outcome, so that a receive which is then dropped loses no message.
+    pub fn poll_ended(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        if let (Stage::InNode { id, spins }, Some((comm, _))) = (&mut self.stage, &self.origin) {
+            ready!(comm.driver().poll(*id, comm.role(), spins, cx.waker()));
         }
-        let Stage::Ready(outcome) = &self.stage else { unreachable!("it has just been made ready") };
-        Poll::Ready(outcome)
+        self.ended().map_or(Poll::Pending, Poll::Ready)
     }
 
-    /// The outcome, if there is one yet. This neither runs the node nor waits for it.
-    pub fn peek(&mut self) -> Option<&Outcome> {
-        if self.id().is_some_and(|id| !self.comm().with_node(|node| node.is_done(id))) {
-            return None;
-        }
-        if let Poll::Ready(outcome) = self.poll_peek(&mut Context::from_waker(Waker::noop())) {
-            Some(outcome)
-        } else {
-            None
-        }
+    /// Whether it has succeeded, if it has ended. This neither runs the node nor takes the outcome.
+    pub fn ended(&self) -> Option<Result<()>> {
+        let Some(id) = self.id() else { return Some(Ok(())) };
+        self.comm().with_node(|node| match node.outcome(id)? {
+            Outcome::Failed(kind) => Some(Err(self.error((**kind).clone()))),
+            _ => Some(Ok(())),
+        })
     }
 
     /// Runs the node once, and returns whether a poll would now be ready.
+    #[inline]
     pub fn test(&mut self) -> bool {
         self.id().is_none_or(|id| self.comm().driver().test(id))
     }
@@ -156,17 +143,6 @@ impl Posted {
     pub fn failure(&self, outcome: Outcome) -> Error {
         self.error(if let Outcome::Failed(kind) = outcome { *kind } else { ErrorKind::Cancelled })
     }
-
-    #[inline(never)]
-    fn abandon(&mut self) {
-        let Some((comm, _)) = &self.origin else { return };
-        match mem::replace(&mut self.stage, Stage::Taken) {
-            Stage::Pending { id, .. } => comm.driver().abandon(id, comm.role()),
-            Stage::Ready(Outcome::Received(summary, _)) if summary.source == Comm::NOBODY => {}
-            Stage::Ready(outcome) => comm.with_node(|node| node.restore(comm.context(), outcome)),
-            Stage::Taken => {}
-        }
-    }
 }
 
 impl Future for Posted {
@@ -181,8 +157,8 @@ impl Future for Posted {
 impl Drop for Posted {
     #[inline]
     fn drop(&mut self) {
-        if !matches!(self.stage, Stage::Taken) {
-            self.abandon();
+        if let (Some(id), Some((comm, _))) = (self.id(), &self.origin) {
+            comm.driver().abandon(id, comm.role());
         }
     }
 }

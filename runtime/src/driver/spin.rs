@@ -5,13 +5,12 @@ use std::time::Duration;
 use twinrail_actors::{Clock, Node, Time};
 use twinrail_transports::Sweep;
 
-/// One turn in so many also looks at quiet inputs, and one in so many reads the clock.
+/// One turn in so many also looks at quiet inputs.
 const QUIET_EVERY: u32 = 8;
-const CLOCK_EVERY: u32 = 16;
 const SWEEP_ALL_EVERY: Duration = Duration::from_millis(1);
 
-/// The turns between two returns to the executor double up to this many times the first, which take about a microsecond.
-const LONGEST_BURST: u32 = 8;
+/// The turns between two returns to the executor double up to this many times the first, which take about two microseconds.
+const LONGEST_BURST: u32 = 4;
 /// How long a waiter polls before it offers its core, to learn whether anyone wants it.
 const OFFER_AFTER: Duration = Duration::from_micros(30);
 /// A yield that takes this long let another thread run.
@@ -35,6 +34,7 @@ pub(super) struct Spin {
     turns: u32,
     turns_at_renewal: u32,
     sweep_all_at: Time,
+    /// A power of two. Every second such burst reads the clock.
     first_burst: u32,
     burst: u32,
     /// When a waiter first found nothing, and when it next offers its core. Activity clears this.
@@ -48,7 +48,7 @@ pub(super) struct Spin {
 impl Spin {
     /// On a `network`, each turn is a system call.
     pub fn new(network: bool) -> Self {
-        let (first_burst, start) = (if network { 4 } else { 64 }, Time::default());
+        let (first_burst, start) = (if network { 8 } else { 256 }, Time::default());
         Self {
             turns: 0,
             turns_at_renewal: 0,
@@ -66,7 +66,7 @@ impl Spin {
     #[inline]
     pub fn turn(&mut self, node: &mut Node) -> bool {
         (self.turns, self.flushes) = (self.turns.wrapping_add(1), 0);
-        let progressed = if self.turns.is_multiple_of(CLOCK_EVERY) {
+        let progressed = if self.turns & (2 * self.first_burst - 1) == 0 {
             self.timed_turn(node)
         } else {
             node.turn(if self.turns.is_multiple_of(QUIET_EVERY) || self.crowded > 0 {

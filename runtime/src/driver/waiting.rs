@@ -3,11 +3,12 @@
 //! Of all waiting requests, the one polled last holds the *baton*: it runs the node, and the others sleep until they
 //! complete or the baton is passed to them.
 
+use std::mem;
 use std::sync::atomic::Ordering;
-use std::task::{Poll, Waker};
+use std::task::{Poll, Waker, ready};
 use std::thread;
 
-use twinrail_actors::{Clock, Outcome, RequestId};
+use twinrail_actors::{Clock, RequestId};
 use twinrail_transports::Sweep;
 
 use super::spin::Pause;
@@ -15,35 +16,41 @@ use super::{Driver, Entered, Lease, Mode, Role, State};
 
 /// The turns that may bring something, though not the awaited thing, before the executor gets its thread back.
 const FRUITFUL_TURNS: u32 = 32;
+/// A waiter that will be polled again needs no waker. It leaves one after this many polls, so that reports show it.
+const UNLISTED_SPINS: u8 = 16;
 /// Awaiting a send flushes it, but after this many in a row the program is streaming and the sends may share packets.
 const FLUSHED_SENDS: u32 = 8;
 
 impl Driver {
-    /// Polls a request. `spinning` is the request's own record of having asked to be polled again.
+    /// Polls a request, and returns the locked node once it has completed. `spins` is the request's own count of how
+    /// often in a row it has asked to be polled again.
     #[inline]
-    pub(super) fn poll(&self, id: RequestId, role: Role, spinning: &mut bool, waker: &Waker) -> Poll<Outcome> {
+    pub(super) fn poll(&self, id: RequestId, role: Role, spins: &mut u8, waker: &Waker) -> Poll<Entered<'_>> {
         let mut entered = self.enter(role);
-        if entered.is_done(id) {
-            return Poll::Ready(entered.state().collect(id));
+        if !entered.is_done(id) {
+            entered = ready!(self.wait(entered, id, role, spins, waker));
         }
+        entered.state().end_wait(id);
+        Poll::Ready(entered)
+    }
+
+    fn wait<'a>(
+        &'a self,
+        mut entered: Entered<'a>,
+        id: RequestId,
+        role: Role,
+        spins: &mut u8,
+        waker: &Waker,
+    ) -> Poll<Entered<'a>> {
         if role == Role::Active {
             entered.note_awaited(id);
         }
-        let overtaken = std::mem::take(spinning) && entered.state().baton != Some(id);
+        let spun = mem::take(spins);
+        let overtaken = spun > 0 && entered.state().baton.is_some_and(|holder| holder != id);
         if role == Role::Passive || overtaken || matches!(self.mode, Mode::Manual) {
             entered.wait(id, waker, role == Role::Active);
             return Poll::Pending;
         }
-        self.drive(entered, id, spinning, waker)
-    }
-
-    fn drive<'a>(
-        &'a self,
-        mut entered: Entered<'a>,
-        id: RequestId,
-        spinning: &mut bool,
-        waker: &Waker,
-    ) -> Poll<Outcome> {
         entered.state().baton = Some(id);
         let mut fruitful = false;
         for _ in 0..FRUITFUL_TURNS {
@@ -54,15 +61,17 @@ impl Driver {
                 entered = self.lock();
             }
             if entered.is_done(id) {
-                return Poll::Ready(entered.state().collect(id));
+                return Poll::Ready(entered);
             }
             if !fruitful {
                 break;
             }
         }
-        entered.wait(id, waker, true);
-        *spinning = fruitful || self.pause(entered, waker);
-        if *spinning {
+        if spun >= UNLISTED_SPINS {
+            entered.wait(id, waker, true);
+        }
+        if fruitful || self.pause(entered, id, waker) {
+            *spins = spun.saturating_add(1);
             waker.wake_by_ref();
         }
         Poll::Pending
@@ -87,8 +96,9 @@ impl Driver {
     }
 
     /// Nothing has come. Returns `true` if the waiter should poll again, and `false` if it will be woken.
-    fn pause(&self, mut entered: Entered<'_>, waker: &Waker) -> bool {
+    fn pause(&self, mut entered: Entered<'_>, id: RequestId, waker: &Waker) -> bool {
         if matches!(self.mode, Mode::Task) {
+            entered.wait(id, waker, true);
             drop(entered);
             self.waiter.register(waker);
             return self.has_mail();
@@ -102,6 +112,7 @@ impl Driver {
                 self.lock().state().spin.yielded(now, Clock::Real.now());
             }
             Pause::Sleep if self.park(&mut state.node) => {
+                state.node.wait(id, waker, true);
                 state.lease = Lease::Released;
                 self.enrol();
                 return false;
@@ -151,7 +162,7 @@ impl Driver {
         }
     }
 
-    /// Gives up on a pending request.
+    #[inline(never)]
     pub(super) fn abandon(&self, id: RequestId, role: Role) {
         let mut entered = self.enter(role);
         entered.abandon(id);
@@ -160,17 +171,14 @@ impl Driver {
 }
 
 impl State {
-    /// Takes the outcome of a completed request.
     #[inline(always)]
-    fn collect(&mut self, id: RequestId) -> Outcome {
-        let outcome = self.node.take(id).expect("the request has completed");
+    fn end_wait(&mut self, id: RequestId) {
         self.pass_baton(id);
         self.spin.refresh();
         if self.node.is_holding() && self.spin.flushes < FLUSHED_SENDS {
             self.spin.flushes += 1;
             self.node.flush();
         }
-        outcome
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use parking_lot::Mutex;
-use twinrail_actors::{Call, Element, ErrorKind, Outcome, Payload};
+use twinrail_actors::{Call, Element, ErrorKind, Payload};
 
 use crate::buffer::post_packed;
 use crate::driver::{Posted, request};
@@ -113,8 +113,8 @@ impl SendArena {
         if needed > capacity - held.used {
             return Err(comm.error(call, ErrorKind::ArenaFull { needed, used: held.used, capacity }));
         }
-        let mut send = post();
-        if let Some(result) = result_of(&mut send) {
+        let send = post();
+        if let Some(result) = send.ended() {
             return result;
         }
         held.sends.push_back((send, needed));
@@ -123,16 +123,9 @@ impl SendArena {
     }
 }
 
-/// How a send ended, if it has.
-fn result_of(send: &mut Posted) -> Option<Result<()>> {
-    let Outcome::Failed(kind) = send.peek()? else { return Some(Ok(())) };
-    let kind = (**kind).clone();
-    Some(Err(send.error(kind)))
-}
-
 impl Held {
     fn release_if_ended(&mut self, index: usize) -> bool {
-        let Some(result) = self.sends.get_mut(index).and_then(|(send, _)| result_of(send)) else { return false };
+        let Some(result) = self.sends.get_mut(index).and_then(|(send, _)| send.ended()) else { return false };
         self.used -= self.sends.remove(index).map_or(0, |(_, room)| room);
         self.failure = self.failure.take().or(result.err());
         true
@@ -180,7 +173,7 @@ impl Flush {
 
     fn poll_result(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         let mut held = self.held.lock();
-        if !held.drain(|send| send.poll_peek(cx).is_ready()) {
+        if !held.drain(|send| send.poll_ended(cx).is_ready()) {
             return Poll::Pending;
         }
         Poll::Ready(held.failure.take().map_or(Ok(()), Err))

@@ -4,7 +4,7 @@ use std::task::{Context, Poll, ready};
 
 use bytemuck::Pod;
 use futures::FutureExt;
-use twinrail_actors::{Call, Element, Outcome, Target};
+use twinrail_actors::{Call, Element, Target};
 
 use super::{RecvIntoRequest, RecvRequest};
 use crate::driver::{Posted, request};
@@ -64,14 +64,8 @@ impl Comm {
 /// Waits until both halves have ended or one has failed, and leaves the receive's outcome with it. So a message is not
 /// consumed while the exchange can still be dropped, and an error does not wait for a send that nobody will receive.
 fn poll_halves(send: &mut Posted, receive: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<()>> {
-    let sent = match send.poll_peek(cx) {
-        Poll::Ready(Outcome::Failed(kind)) => {
-            let kind = (**kind).clone();
-            return Poll::Ready(Err(send.error(kind)));
-        }
-        poll => poll.is_ready(),
-    };
-    if matches!(ready!(receive.poll_peek(cx)), Outcome::Failed(_)) || sent {
+    let sent = send.poll_ended(cx)?.is_ready();
+    if ready!(receive.poll_ended(cx)).is_err() || sent {
         Poll::Ready(Ok(()))
     } else {
         Poll::Pending
@@ -80,7 +74,7 @@ fn poll_halves(send: &mut Posted, receive: &mut Posted, cx: &mut Context<'_>) ->
 
 /// Makes progress, and returns whether [`poll_halves`] would be ready.
 fn test_halves(send: &mut Posted, receive: &mut Posted) -> bool {
-    let failed = |half: &mut Posted| matches!(half.peek(), Some(Outcome::Failed(_)));
+    let failed = |half: &mut Posted| matches!(half.ended(), Some(Err(_)));
     send.test() & receive.test() || failed(send) || failed(receive)
 }
 

@@ -76,7 +76,7 @@ impl Comm {
         payload: Payload<'_>,
         synchronous: bool,
     ) -> Posted {
-        let Destination::Rank(to) = to else { return Posted::sent(payload.into_returned()) };
+        let Destination::Rank(to) = to else { return Posted::ready(self, call, Outcome::Sent(payload.into_returned())) };
         let envelope = Envelope { context: self.context(), tag: tag.into(), stamp: 0 };
         let synchronous = synchronous || self.settings().strict;
         self.post_send(call, to, Send { envelope, element, payload, synchronous, urgent: false })

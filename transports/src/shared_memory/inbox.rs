@@ -46,11 +46,11 @@ impl Source {
         self.ring.as_ref().is_some_and(Reader::has_news)
     }
 
-    #[inline]
-    fn drain(&mut self, period: u64, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
+    #[inline(always)]
+    fn drain(&mut self, most: usize, period: u64, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
         let Some(ring) = self.ring.as_mut().filter(|ring| ring.has_news()) else { return Ok(0) };
         let from = self.rank;
-        let taken = ring.drain(BURST, |bytes| sink(Arrival::Record { from, bytes, attachment: None }));
+        let taken = ring.drain(most, |bytes| sink(Arrival::Record { from, bytes, attachment: None }));
         let taken = taken.map_err(|corrupt| self.abandon(&corrupt))?;
         self.records = self.records_in(period) + taken;
         self.period = period;
@@ -90,13 +90,15 @@ pub struct Inbox {
     period: u64,
     ticks: u32,
     awake: bool,
+    /// Whether the last sweep found a record in a watched ring.
+    streaming: bool,
 }
 
 impl Inbox {
     /// An inbox with no rings, which owns `board`.
     pub fn new(board: Board, fences: Lopsided) -> Self {
         let (sources, watched, due) = Default::default();
-        Self { board, fences, sources, watched, due, period: 0, ticks: 0, awake: false }
+        Self { board, fences, sources, watched, due, period: 0, ticks: 0, awake: false, streaming: false }
     }
 
     /// Adds the ring from `rank`, and returns its slot.
@@ -137,10 +139,12 @@ impl Inbox {
     /// Hands over a burst from each ring that has news, and returns whether there was any.
     #[inline]
     pub fn sweep(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<bool> {
-        let mut any = false;
+        // Looking past a lone record would wait for another line from the writer's core.
+        let (most, mut any) = (if self.streaming { BURST } else { 1 }, false);
         for &slot in &self.watched {
-            any |= self.sources[slot].drain(self.period, sink)? > 0;
+            any |= self.sources[slot].drain(most, self.period, sink)? > 0;
         }
+        self.streaming = any;
         for group in 0..self.due.len() {
             if self.collect(group) != 0 {
                 any |= self.read_due(group, sink)?;
@@ -177,7 +181,7 @@ impl Inbox {
     fn read_due(&mut self, group: usize, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<bool> {
         let mut any = false;
         for slot in slots(group, self.due[group]) {
-            let taken = self.sources.get_mut(slot).map_or(Ok(0), |source| source.drain(self.period, sink))?;
+            let taken = self.sources.get_mut(slot).map_or(Ok(0), |source| source.drain(BURST, self.period, sink))?;
             any |= taken > 0;
             if taken == BURST {
                 self.watch_if_busy(slot);

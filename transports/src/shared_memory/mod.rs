@@ -290,15 +290,24 @@ impl Medium for SharedMemory {
         };
         let index = self.index(rank);
         let peer = &mut self.peers[index];
-        if !peer.listed {
-            peer.listed = true;
+        let settled = match &mut peer.outgoing {
+            Some(outgoing) => {
+                outgoing.push(batch.len, fill);
+                outgoing.settle(&self.local)
+            }
+            None => {
+                self.send_without_ring(index, batch.len, fill).map_err(|error| self.fail(Some(index), &error))?;
+                false
+            }
+        };
+        if !settled && !mem::replace(&mut self.peers[index].listed, true) {
             self.unflushed.push(index);
         }
-        let Some(outgoing) = &mut peer.outgoing else {
-            return self.send_without_ring(index, batch.len, fill).map_err(|error| self.fail(Some(index), &error));
-        };
-        outgoing.push(batch.len, fill);
         Ok(())
+    }
+
+    fn is_flushed(&self) -> bool {
+        self.unflushed.is_empty()
     }
 
     fn flush(&mut self) -> io::Result<usize> {

@@ -34,7 +34,7 @@ impl Outgoing {
     }
 
     /// Queues the `len` bytes that `fill` writes.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, len: usize, fill: &mut dyn FnMut(&mut [u8])) {
         if self.clear_backlog() && self.ring.push(len, &mut *fill) {
             self.unannounced = true;
@@ -46,8 +46,13 @@ impl Outgoing {
     }
 
     /// Moves what fits from the backlog to the ring, and returns whether that was all.
-    #[inline]
+    #[inline(always)]
     pub fn clear_backlog(&mut self) -> bool {
+        self.backlog.is_empty() || self.push_backlog()
+    }
+
+    #[cold]
+    fn push_backlog(&mut self) -> bool {
         while let Some(record) = self.backlog.front() {
             if !self.ring.push(record.len(), |room| room.copy_from_slice(record)) {
                 return false;

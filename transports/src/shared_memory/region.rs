@@ -75,6 +75,19 @@ impl Region {
         fill(unsafe { slice::from_raw_parts_mut(self.locate(offset, len), len) });
     }
 
+    /// Starts to take the line at `offset` from other cores, so that a later write does not wait for it.
+    #[inline]
+    pub fn claim(&self, offset: usize) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch is only a hint, whatever the address, and every x86-64 processor accepts this one.
+        unsafe {
+            let line = self.start.wrapping_add(offset);
+            std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly));
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = offset;
+    }
+
     #[inline]
     fn locate(&self, offset: usize, len: usize) -> *mut u8 {
         assert!(offset.checked_add(len).is_some_and(|end| end <= self.len));

@@ -19,6 +19,8 @@ use super::region::Region;
 
 const LINE: usize = 64;
 const HEADER: usize = 8;
+/// How far ahead the writer claims lines. Without that, each record of a burst waits for a line from the reader's core.
+const CLAIM_AHEAD: u64 = 6 * LINE as u64;
 
 /// The offset of the position before which the reader needs nothing. The writer looks only when it runs out of room.
 const CONSUMED: usize = 0;
@@ -113,6 +115,10 @@ impl Writer {
         // after the header is stored.
         unsafe { self.memory.write(self.cursor.offset() + HEADER, len, fill) };
         self.publish(len as u32, self.cursor.after(len));
+        let ahead = Cursor { position: self.cursor.position + CLAIM_AHEAD, ..self.cursor };
+        if ahead.position < self.limit {
+            self.memory.claim(ahead.offset());
+        }
         true
     }
 
@@ -149,7 +155,7 @@ impl Writer {
         self.fits(next, len)
     }
 
-    #[inline]
+    #[inline(always)]
     fn publish(&mut self, length: u32, next: Cursor) {
         // An old payload may happen to look like the next header. Clearing the word regardless would take a second
         // line from the reader's cache for every record.
