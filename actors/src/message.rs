@@ -1,6 +1,7 @@
 //! How a program's sends and receives are described to the actors.
 
 use std::any::type_name;
+use std::mem;
 use std::sync::Arc;
 
 use twinrail_transports::memory::{Block, Data};
@@ -155,7 +156,13 @@ pub struct Send<'a> {
     pub urgent: bool,
 }
 
-impl Send<'_> {
+impl<'a> Send<'a> {
+    /// Moves the send out, and leaves it empty.
+    #[inline]
+    pub(crate) fn take(&mut self) -> Send<'a> {
+        Send { payload: mem::replace(&mut self.payload, Payload::Borrowed(&[])), ..*self }
+    }
+
     pub(crate) fn into_owned(self) -> Send<'static> {
         let Self { envelope, element, payload, synchronous, urgent } = self;
         Send { envelope, element, payload: payload.into_owned(), synchronous, urgent }
@@ -202,6 +209,18 @@ pub struct Receive {
     pub target: Target,
     /// It fails once more members of the communicator than this have failed, or its own source has.
     pub tolerates: u32,
+}
+
+impl Receive {
+    /// What a request that is no receive holds.
+    pub(crate) const NONE: Self =
+        Self { selector: Selector::Claimed(0), element: Element::BYTES, target: Target::New, tolerates: 0 };
+
+    /// Moves the receive out, and leaves it without a buffer.
+    #[inline]
+    pub(crate) fn take(&mut self) -> Self {
+        Self { target: mem::replace(&mut self.target, Target::New), ..*self }
+    }
 }
 
 /// A message, without its bytes.

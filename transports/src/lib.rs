@@ -3,6 +3,7 @@
 //! Every medium implements [`Medium`] and knows nothing of what its packets mean. This crate makes the system calls and
 //! holds the `unsafe` that they need.
 
+mod directory;
 pub mod in_process;
 pub mod interfaces;
 mod medium;
@@ -12,4 +13,5 @@ pub mod shared_memory;
 pub mod simulated;
 pub mod udp;
 
+pub use directory::Directory;
 pub use medium::{Address, Arrival, Batch, Channel, Kind, Medium, Profile, Sweep};

@@ -1,11 +1,10 @@
 //! The link to a peer on this host. Its medium loses nothing, so all that is left to do is to pace fragments.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::Handler;
+use actix::{Handler, Message};
 use twinrail_transports::memory::Data;
 use twinrail_transports::{Address, Kind};
 
@@ -71,17 +70,25 @@ impl Local {
 }
 
 /// A record from a local medium.
-pub(crate) struct Frames<'a> {
-    pub bytes: Cow<'a, [u8]>,
+pub(crate) struct Frames<B> {
+    pub bytes: B,
     pub attachment: Option<Arc<Data>>,
 }
-letter!(Frames<'_>, owned: |Frames { bytes, attachment }| Frames { bytes: bytes.into_owned().into(), attachment });
+letter!(for Frames: Frames<Vec<u8>> => Self, owned: |frames| frames);
+letter!(
+    for Frames: Frames<&[u8]> => Frames<Vec<u8>>,
+    owned: |Frames { bytes, attachment }| Frames { bytes: bytes.to_vec(), attachment }
+);
 
-impl Handler<Frames<'_>> for Endpoint {
+impl<B: AsRef<[u8]>> Handler<Frames<B>> for Endpoint
+where
+    Frames<B>: Message<Result = ()>,
+{
     type Result = ();
 
-    #[inline]
-    fn handle(&mut self, Frames { bytes, attachment }: Frames<'_>, node: &mut Node) {
+    #[inline(always)]
+    fn handle(&mut self, Frames { bytes, attachment }: Frames<B>, node: &mut Node) {
+        let bytes = bytes.as_ref();
         // The record shows where the peer is, so its card is not needed.
         if matches!(self.link, Link::Connecting(_))
             && let Some(local) = Local::of(node)
@@ -89,7 +96,7 @@ impl Handler<Frames<'_>> for Endpoint {
             self.connect(Link::Local(local), node);
         }
         self.silent_beats = 0;
-        if self.read_frames(&bytes, attachment, node) < bytes.len() && !matches!(self.link, Link::Failed(_)) {
+        if self.read_frames(bytes, attachment, node) < bytes.len() && !matches!(self.link, Link::Failed(_)) {
             self.violated(node);
         }
     }

@@ -9,7 +9,6 @@ mod receiving;
 mod sending;
 mod transfer;
 
-use std::borrow::Cow;
 use std::mem;
 use std::sync::Arc;
 
@@ -21,7 +20,7 @@ pub(crate) use network::{Datagrams, Overdue, PathId, RailChanged};
 use receiving::Receiving;
 pub(crate) use receiving::{Fetched, Matched, Refused, Taken};
 use sending::Sending;
-pub(crate) use sending::{Post, Recall};
+pub(crate) use sending::{Posting, Recall};
 pub(crate) use transfer::{Delivered, Offer, PutDone};
 use twinrail_transports::Kind;
 use twinrail_transports::memory::Data;
@@ -194,6 +193,7 @@ impl Endpoint {
         }
     }
 
+    #[cold]
     fn connect(&mut self, link: Link, node: &mut Node) {
         let before = mem::replace(&mut self.link, link);
         if !self.is_in_process() {
@@ -220,7 +220,7 @@ impl Endpoint {
         let (head, body) = frame.encode();
         match &mut self.link {
             Link::Local(local) => {
-                let record = transport::Record { to: self.rank, flow, head, body: Cow::Borrowed(body), attachment };
+                let record = transport::Record { to: self.rank, flow, head: &head, body, attachment };
                 node.tell(local.transport, record);
             }
             Link::Network(network) => {
@@ -229,7 +229,7 @@ impl Endpoint {
                     network.labels.add(network.outflow.held(), head.len() + body.len(), flow);
                 }
             }
-            Link::Loop => node.tell(self.id, Frames { bytes: [&head, body].concat().into(), attachment }),
+            Link::Loop => node.tell(self.id, Frames { bytes: [&head, body].concat(), attachment }),
             Link::Connecting(_) | Link::Failed(_) => {}
         }
     }

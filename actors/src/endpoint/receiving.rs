@@ -159,13 +159,11 @@ impl Endpoint {
         let mut rest = bytes;
         while !rest.is_empty() && !matches!(self.link, Link::Failed(_)) {
             match Frame::parse(&mut rest) {
-                Ok(Some(Frame::Eager { envelope, element, bytes })) => {
-                    let (len, body) = match attachment.take().and_then(Arc::into_inner) {
-                        Some(data) => (data.len(), Body::Owned(Box::new(data))),
-                        None => (bytes.len(), Body::Borrowed(bytes)),
-                    };
-                    let charge = Charge { account: self.id, bytes: len as u32 + MESSAGE_COST as u32, announced: false };
-                    self.arrived(envelope, element, len, charge, body, node);
+                Ok(Some(Frame::Eager { envelope, element, bytes })) if attachment.is_none() => {
+                    if let Some(summary) = &self.summarise(envelope, element, bytes.len(), node) {
+                        let (matcher, charge) = (node.matcher(envelope.context), self.charge_eager(bytes.len()));
+                        node.tell(matcher, matcher::Arriving { summary, charge, bytes });
+                    }
                 }
                 Ok(Some(frame)) => self.obey(frame, attachment.take(), node),
                 Ok(None) => break,
@@ -176,6 +174,31 @@ impl Endpoint {
     }
 
     #[inline(always)]
+    fn charge_eager(&self, len: usize) -> Charge {
+        Charge { account: self.id, bytes: len as u32 + MESSAGE_COST as u32, announced: false }
+    }
+
+    /// Numbers and counts the peer's next message, unless its element type was never named.
+    #[inline(always)]
+    fn summarise(&mut self, envelope: Envelope, element: u16, len: usize, node: &mut Node) -> Option<Summary> {
+        let named = usize::from(element).checked_sub(1).map(|place| self.receiving.elements.get(place).copied());
+        let Some(element) = named.unwrap_or(Some(Element::BYTES.name)) else {
+            self.violated(node);
+            return None;
+        };
+        let (Envelope { tag, stamp, .. }, number, arrival) = (envelope, self.stats.messages_received, node.arrivals);
+        node.arrivals += 1;
+        self.stats.messages_received += 1;
+        self.stats.bytes_received = self.stats.bytes_received.wrapping_add(len as u64);
+        self.receiving.user_messages += u64::from(tags::is_user(tag));
+        let summary = || Summary { source: self.rank, tag, stamp, len, element, number, arrival };
+        if let Some(observer) = &node.requests.observer {
+            std::hint::cold_path();
+            observer.observe(&Event::Arrived { context: envelope.context, summary: &summary() });
+        }
+        Some(summary())
+    }
+
     fn arrived(
         &mut self,
         envelope: Envelope,
@@ -185,26 +208,20 @@ impl Endpoint {
         body: Body<'_>,
         node: &mut Node,
     ) {
-        let element = match usize::from(element).checked_sub(1).map(|place| self.receiving.elements.get(place)) {
-            None => Element::BYTES.name,
-            Some(Some(&name)) => name,
-            Some(None) => return self.violated(node),
-        };
-        let (Envelope { context, tag, stamp }, number) = (envelope, self.stats.messages_received);
-        let summary = Summary { source: self.rank, tag, stamp, len, element, number, arrival: node.arrivals };
-        node.requests.report(|| Event::Arrived { context, summary: &summary });
-        node.arrivals += 1;
-        self.stats.messages_received += 1;
-        self.stats.bytes_received = self.stats.bytes_received.wrapping_add(len as u64);
-        self.receiving.user_messages += u64::from(tags::is_user(tag));
-        let matcher = node.matcher(context);
-        node.tell(matcher, matcher::Arrived(Message { summary, charge: Some(charge), body }));
+        if let Some(summary) = self.summarise(envelope, element, len, node) {
+            let matcher = node.matcher(envelope.context);
+            node.tell(matcher, matcher::Arrived(Message { summary, charge: Some(charge), body }));
+        }
     }
 
     #[inline(never)]
     fn obey(&mut self, frame: Frame<'_>, attached: Option<Arc<Data>>, node: &mut Node) {
         match frame {
-            Frame::Eager { .. } => unreachable!("eager frames take the short way"),
+            Frame::Eager { envelope, element, .. } => {
+                let Some(data) = attached.and_then(Arc::into_inner) else { return self.violated(node) };
+                let len = data.len();
+                self.arrived(envelope, element, len, self.charge_eager(len), Body::Owned(Box::new(data)), node);
+            }
             Frame::Announce { envelope, element, len, address, starved, first } => {
                 self.receiving.announcements = self.receiving.announcements.saturating_sub(1);
                 if starved {

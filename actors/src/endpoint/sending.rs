@@ -53,24 +53,35 @@ impl Sending {
 }
 
 /// The program posts a send.
-pub(crate) struct Post<'a> {
+pub(crate) struct Posting<S> {
     pub request: RequestId,
-    pub send: Send<'a>,
+    pub send: S,
 }
-letter!(Post<'_>, owned: |Post { request, send }| Post { request, send: send.into_owned() });
+letter!(for Post: Posting<Send<'static>> => Self, owned: |posting| posting);
+letter!(
+    for Post: Posting<&mut Send<'_>> => Posting<Send<'static>>,
+    owned: |Posting { request, send }| Posting { request, send: send.take().into_owned() }
+);
 
-impl Handler<Post<'_>> for Endpoint {
+impl Handler<Posting<Send<'static>>> for Endpoint {
     type Result = ();
 
-    #[inline]
-    fn handle(&mut self, Post { request, send }: Post<'_>, node: &mut Node) {
-        if !(self.sending.waiting.is_empty() && self.may_send(&send, node)) {
-            return self.keep_waiting(request, send, node);
+    fn handle(&mut self, Posting { request, mut send }: Posting<Send<'static>>, node: &mut Node) {
+        self.handle(Posting { request, send: &mut send }, node);
+    }
+}
+
+impl Handler<Posting<&mut Send<'_>>> for Endpoint {
+    type Result = ();
+
+    #[inline(always)]
+    fn handle(&mut self, Posting { request, send }: Posting<&mut Send<'_>>, node: &mut Node) {
+        if !(self.sending.waiting.is_empty() && self.may_send(send, node)) {
+            return self.keep_waiting(request, send.take(), node);
         }
-        let urgent = send.urgent;
         self.send(request, send, node);
         if let Link::Network(network) = &mut self.link {
-            network.pace(urgent, node);
+            network.pace(send.urgent, node);
         }
     }
 }
@@ -104,7 +115,7 @@ impl Endpoint {
     }
 
     /// Whether the send would be eager, given credit.
-    #[inline]
+    #[inline(always)]
     fn is_short(&self, send: &Send<'_>, node: &Node) -> bool {
         let (settings, len) = (&node.settings, send.payload.len());
         let limit = match &self.link {
@@ -115,12 +126,12 @@ impl Endpoint {
         len <= limit && !send.synchronous && (len <= settings.pack_threshold || send.payload.contiguous().is_some())
     }
 
-    #[inline]
+    #[inline(always)]
     fn has_credit_for(&self, send: &Send<'_>) -> bool {
         send.payload.len() as u64 + MESSAGE_COST <= self.sending.credit.bytes
     }
 
-    #[inline]
+    #[inline(always)]
     fn may_send(&self, send: &Send<'_>, node: &Node) -> bool {
         !matches!(self.link, Link::Connecting(_) | Link::Failed(_))
             && (self.sending.credit.announcements > 0 || self.is_short(send, node) && self.has_credit_for(send))
@@ -140,43 +151,44 @@ impl Endpoint {
 
     /// Sends what has waited, as far as the credit goes.
     pub(super) fn send_waiting(&mut self, node: &mut Node) {
-        while let Some((request, send)) = self.sending.waiting.pop_front() {
+        while let Some((request, mut send)) = self.sending.waiting.pop_front() {
             if !self.may_send(&send, node) {
                 self.sending.waiting.push_front((request, send));
                 return self.say(Frame::Blocked, node);
             }
-            self.send(request, send, node);
+            self.send(request, &mut send, node);
             node.flush_endpoint(self.id);
         }
     }
 
     #[inline(always)]
-    fn send(&mut self, request: RequestId, send: Send<'_>, node: &mut Node) {
+    fn send(&mut self, request: RequestId, send: &mut Send<'_>, node: &mut Node) {
         let (element, flow) = (self.element_number(send.element, node), self.flow_out(self.sending.next, node));
-        node.requests.report(|| Event::Sent {
-            request: request.0,
-            flow,
-            envelope: send.envelope,
-            len: send.payload.len(),
-        });
+        let (len, short) = (send.payload.len() as u64, self.is_short(send, node));
+        let eager = short && self.has_credit_for(send);
+        node.requests.report(|| Event::Sent { request: request.0, flow, envelope: send.envelope, len: len as usize });
         self.sending.next += 1;
         self.sending.user_messages += u64::from(tags::is_user(send.envelope.tag));
-        self.stats.bytes_sent += send.payload.len() as u64;
-        let short = self.is_short(&send, node);
-        if short && self.has_credit_for(&send) {
-            let returned = self.send_eager(flow, element, send, node);
-            node.requests.complete(request, Outcome::Sent(returned));
+        self.stats.bytes_sent += len;
+        if !eager {
+            return self.announce(request, flow, element, send.take(), short, node);
+        }
+        self.sending.credit.bytes -= len + MESSAGE_COST;
+        self.stats.eager_sent += 1;
+        if let Payload::Borrowed(bytes) = send.payload {
+            self.emit(Frame::Eager { envelope: send.envelope, element, bytes }, Some(flow), None, node);
+            node.requests.complete(request, Outcome::Sent(None));
         } else {
-            self.announce(request, flow, element, send, short, node);
+            let returned = self.send_owned(flow, element, send.take(), node);
+            node.requests.complete(request, Outcome::Sent(returned));
         }
     }
 
-    #[inline(always)]
-    fn send_eager(&mut self, flow: Flow, element: u16, send: Send<'_>, node: &mut Node) -> Option<Payload<'static>> {
+    /// Sends an eager message from a buffer that the runtime owns, and returns the buffer unless it has moved.
+    #[inline(never)]
+    fn send_owned(&mut self, flow: Flow, element: u16, send: Send<'_>, node: &mut Node) -> Option<Payload<'static>> {
         let Send { envelope, payload, .. } = send;
         let len = payload.len();
-        self.sending.credit.bytes -= len as u64 + MESSAGE_COST;
-        self.stats.eager_sent += 1;
         let frame = |bytes| Frame::Eager { envelope, element, bytes };
         if len >= MOVE_FROM && matches!(payload, Payload::Given(_)) && self.is_in_process() {
             self.say_with(frame(&[]), Some(flow), Some(payload.into_shared()), node);

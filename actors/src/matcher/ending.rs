@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use actix::{ActorContext, Handler};
 
-use super::queues::Posted;
 use super::{Body, Fate, Matcher, Message};
 use crate::node::{Flow, letter};
 use crate::wire::Withdrawal;
@@ -38,7 +37,7 @@ impl Handler<PeerFailed> for Matcher {
         let member = self.members.as_ref().is_none_or(|members| members.contains(&(failure.rank as u32)));
         if self.opened && member && !self.failed.contains(&failure) {
             self.failed.push(failure);
-            self.fail_posted(node, |matcher, posted, _| matcher.failure_for(&posted.receive).cloned().map(Into::into));
+            self.fail_posted(node, |matcher, receive, _| matcher.failure_for(receive).cloned().map(Into::into));
             self.discard_refused(node);
         }
     }
@@ -56,9 +55,9 @@ impl Handler<Stuck> for Matcher {
     fn handle(&mut self, Stuck { source: sender }: Stuck, node: &mut Node) {
         let member = self.members.as_ref().is_none_or(|members| members.contains(&sender));
         let limit = node.budget.initial.announcements as usize;
-        self.fail_posted(node, |_, posted, node| {
-            let Selector::Matching { source, .. } = posted.receive.selector else { return None };
-            let stuck = source.map_or(member, |source| source == sender) && node.requests.is_awaited(posted.request);
+        self.fail_posted(node, |_, receive, awaited| {
+            let Selector::Matching { source, .. } = receive.selector else { return None };
+            let stuck = source.map_or(member, |source| source == sender) && awaited;
             stuck.then_some(ErrorKind::TooManyPending { sender: sender as usize, limit })
         });
     }
@@ -111,10 +110,13 @@ impl Matcher {
         own.or(self.failed.get(receive.tolerates as usize))
     }
 
-    fn fail_posted(&mut self, node: &mut Node, verdict: impl Fn(&Self, &Posted, &Node) -> Option<ErrorKind>) {
-        let doomed = self.posted.iter().filter_map(|(entry, posted)| Some((entry, verdict(self, posted, node)?)));
-        for (entry, kind) in doomed.collect::<Vec<_>>() {
-            node.requests.complete(self.posted.remove(entry).request, kind.into());
+    /// Fails the posted receives for which `verdict`, which is also told whether a task awaits them, has an error.
+    fn fail_posted(&mut self, node: &mut Node, verdict: impl Fn(&Self, &Receive, bool) -> Option<ErrorKind>) {
+        for (entry, request) in self.posted.iter().collect::<Vec<_>>() {
+            let awaited = node.requests.is_awaited(request);
+            if let Some(kind) = verdict(self, &node.requests.get(request).receive, awaited) {
+                Self::end_unmatched(self.posted.remove(entry), kind.into(), node);
+            }
         }
     }
 

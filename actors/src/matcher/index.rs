@@ -54,7 +54,7 @@ pub(super) struct Index {
 }
 
 impl Index {
-    #[inline]
+    #[inline(always)]
     pub fn first(&self, key: Key) -> Option<u32> {
         match self.near {
             Some((near, line)) if near == key => Some(line.first),
@@ -77,7 +77,7 @@ impl Index {
     }
 
     /// Adds an entry before the first that is `later` than it. That is the end of the line, unless it is put back.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, key: Key, entry: u32, later: impl Fn(u32) -> bool) {
         let mut link = Link { previous: NONE, next: NONE };
         if self.links.len() <= entry as usize {
@@ -107,7 +107,7 @@ impl Index {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, key: Key, entry: u32) {
         let Link { previous, next } = self.links[entry as usize];
         if previous == NONE && next == NONE {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use twinrail_transports::memory::{Block, Data};
 
 use crate::node::{Charge, Pool};
-use crate::{ErrorKind, Receive, Summary, Target};
+use crate::{Element, ErrorKind, Receive, Summary, Target};
 
 pub(crate) struct Message<'a> {
     pub summary: Summary,
@@ -51,17 +51,26 @@ impl Message<'_> {
 }
 
 impl Receive {
+    /// Whether it is a receive, and not a probe.
+    #[inline(always)]
+    pub(super) fn stores(&self) -> bool {
+        !matches!(self.target, Target::Peek | Target::Claim)
+    }
+
+    #[inline(always)]
+    pub(super) fn suits(&self, summary: &Summary) -> bool {
+        let (Element { name, size, .. }, sent) = (self.element, summary.element);
+        let readable = name == Element::BYTES.name
+            || name == sent
+            || sent == Element::BYTES.name && summary.len.is_multiple_of(size as usize);
+        readable && !matches!(&self.target, Target::Into(data) if summary.len > data.len())
+    }
+
     /// Checks that the message suits this receive, and allocates what a large one needs. On an error, nothing is lost.
     #[inline]
     pub(super) fn prepare(&mut self, message: &Message<'_>) -> Result<(), Box<ErrorKind>> {
         let summary = &message.summary;
-        let fits = match &self.target {
-            Target::Peek | Target::Claim => return Ok(()),
-            Target::Into(data) => summary.len <= data.len(),
-            Target::New | Target::Truncate(_) => true,
-        };
-        let whole = self.element.size == 1 || summary.len.is_multiple_of(self.element.size as usize);
-        if !(fits && whole && self.element.accepts(summary.element)) {
+        if self.stores() && !self.suits(summary) {
             return Err(self.explain(summary));
         }
         if let (Target::New, Body::Announced(announcement)) = (&self.target, &message.body)
@@ -87,7 +96,7 @@ impl Receive {
     }
 
     /// The receive's own buffer, if it has one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn into_buffer(self) -> Option<Data> {
         match self.target {
             Target::Into(data) | Target::Truncate(data) => Some(data),
@@ -95,7 +104,7 @@ impl Receive {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn fill(self, bytes: &[u8]) -> Data {
         let align = self.element.align as usize;
         let Some(mut data) = self.into_buffer() else { return Block::copy_of(bytes, align).into() };

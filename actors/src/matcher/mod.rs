@@ -15,7 +15,7 @@ use queues::{PostedReceives, UnexpectedMessages};
 use slab::Slab;
 use twinrail_transports::memory::{Block, Data};
 
-use crate::node::{Flow, Id, Place, Recover, letter};
+use crate::node::{Charge, Flow, Id, Place, Recover, letter};
 use crate::{ErrorKind, Failure, Node, Outcome, Payload, Receive, RequestId, Selector, Summary, Target, Traffic};
 use crate::{endpoint, tags};
 
@@ -71,31 +71,26 @@ impl Summary {
     }
 }
 
-/// The program posts a receive.
-pub(crate) struct Post {
-    pub request: RequestId,
-    pub receive: Receive,
-}
+/// The program posts a receive, whose arguments are in its request.
+pub(crate) struct Post(pub RequestId);
 letter!(Post);
 
 impl Handler<Post> for Matcher {
     type Result = ();
 
-    #[inline]
-    fn handle(&mut self, Post { request, mut receive }: Post, node: &mut Node) {
-        let key = match receive.selector {
+    #[inline(always)]
+    fn handle(&mut self, Post(request): Post, node: &mut Node) {
+        let posted = node.requests.get(request);
+        let key = match posted.receive.selector {
             Selector::Matching { source, tag } => Key::new(source, tag),
-            Selector::Claimed(claim) => return self.receive_claimed(request, receive, claim, node),
+            Selector::Claimed(claim) => return self.receive_claimed(request, claim, node),
         };
         if let Some(entry) = self.unexpected.earliest_for(key) {
-            if Self::wants(request, &mut receive, self.unexpected.get(entry), node) {
-                let message = self.unexpected.remove(entry);
-                self.consume(request, receive, message, node);
-            }
-        } else if let Some(failure) = self.failure_for(&receive) {
-            node.requests.complete(request, ErrorKind::from(failure.clone()).into());
+            self.receive_unexpected(request, entry, node);
+        } else if let Some(failure) = self.failure_for(&posted.receive) {
+            Self::end_unmatched(request, ErrorKind::from(failure.clone()).into(), node);
         } else {
-            node.requests.get(request).place = Place::Posted(self.posted.add(key, request, receive));
+            posted.place = Place::Posted(self.posted.add(key, request));
         }
     }
 }
@@ -114,6 +109,41 @@ impl Handler<Arrived<'_>> for Matcher {
     #[inline]
     fn handle(&mut self, Arrived(message): Arrived<'_>, node: &mut Node) {
         self.offer(message, node);
+    }
+}
+
+/// The same, for an eager message whose bytes are still in the medium's buffer.
+pub(crate) struct Arriving<'a> {
+    pub summary: &'a Summary,
+    pub charge: Charge,
+    pub bytes: &'a [u8],
+}
+letter!(
+    for Arrived: Arriving<'_> => Arrived<'static>,
+    owned: |arriving| crate::node::Letter::into_owned(Arrived(arriving.message())),
+    flow: |arriving, rank| arriving.summary.flow(rank)
+);
+
+impl<'a> Arriving<'a> {
+    #[inline(always)]
+    fn message(self) -> Message<'a> {
+        Message { summary: *self.summary, charge: Some(self.charge), body: Body::Borrowed(self.bytes) }
+    }
+}
+
+impl Handler<Arriving<'_>> for Matcher {
+    type Result = ();
+
+    #[inline(always)]
+    fn handle(&mut self, arriving: Arriving<'_>, node: &mut Node) {
+        let Arriving { summary, charge, bytes } = arriving;
+        match self.posted.earliest_for(summary.source, summary.tag) {
+            Some(entry) if Self::complete_with(self.posted.request(entry), summary, bytes, node) => {
+                self.posted.remove(entry);
+                node.refund(charge);
+            }
+            _ => self.offer(arriving.message(), node),
+        }
     }
 }
 
@@ -159,7 +189,7 @@ impl Handler<Retract> for Matcher {
     fn handle(&mut self, Retract { request, place }: Retract, node: &mut Node) {
         let mut buffer = None;
         match place {
-            Place::Posted(entry) => buffer = self.posted.remove(entry).receive.into_buffer(),
+            Place::Posted(entry) => buffer = node.requests.get(self.posted.remove(entry)).receive.take().into_buffer(),
             Place::Landing(key) => {
                 let landing = &mut self.landings[key as usize];
                 landing.fate = Fate::Orphan;
@@ -207,13 +237,33 @@ impl Matcher {
         }
     }
 
+    /// Completes a receive with a whole message, unless it is a probe or does not suit the message.
+    #[inline(always)]
+    fn complete_with(request: RequestId, summary: &Summary, bytes: &[u8], node: &mut Node) -> bool {
+        let receive = &mut node.requests.get(request).receive;
+        let takes = receive.stores() && receive.suits(summary);
+        if takes {
+            let data = receive.take().fill(bytes);
+            node.requests.complete(request, Outcome::Received(*summary, data));
+        }
+        takes
+    }
+
+    #[inline(never)]
+    fn receive_unexpected(&mut self, request: RequestId, entry: u32, node: &mut Node) {
+        if Self::wants(request, self.unexpected.get(entry), node) {
+            let message = self.unexpected.remove(entry);
+            self.consume(request, message, node);
+        }
+    }
+
     /// Gives a message to the earliest receive that takes it, or keeps it.
-    #[inline]
+    #[inline(never)]
     fn offer(&mut self, message: Message<'_>, node: &mut Node) {
         while let Some(entry) = self.posted.earliest_for(message.summary.source, message.summary.tag) {
-            let mut posted = self.posted.remove(entry);
-            if Self::wants(posted.request, &mut posted.receive, &message, node) {
-                return self.consume(posted.request, posted.receive, message, node);
+            let request = self.posted.remove(entry);
+            if Self::wants(request, &message, node) {
+                return self.consume(request, message, node);
             }
         }
         match self.refusal(&message) {
@@ -227,18 +277,26 @@ impl Matcher {
 
     /// Whether a receive consumes the message that it matches. A probe or an unsuitable receive completes without it.
     #[inline]
-    fn wants(request: RequestId, receive: &mut Receive, message: &Message<'_>, node: &mut Node) -> bool {
+    fn wants(request: RequestId, message: &Message<'_>, node: &mut Node) -> bool {
+        let receive = &mut node.requests.get(request).receive;
         let outcome = match receive.prepare(message) {
             Ok(()) if matches!(receive.target, Target::Peek) => Outcome::Probed(message.summary),
             Ok(()) => return true,
             Err(kind) => Outcome::Failed(kind),
         };
-        node.requests.complete(request, outcome);
+        Self::end_unmatched(request, outcome, node);
         false
     }
 
-    #[inline]
-    fn consume(&mut self, request: RequestId, receive: Receive, message: Message<'_>, node: &mut Node) {
+    #[inline(never)]
+    fn end_unmatched(request: RequestId, outcome: Outcome, node: &mut Node) {
+        drop(node.requests.get(request).receive.take());
+        node.requests.complete(request, outcome);
+    }
+
+    #[inline(always)]
+    fn consume(&mut self, request: RequestId, message: Message<'_>, node: &mut Node) {
+        let receive = node.requests.get(request).receive.take();
         if matches!(receive.target, Target::Claim) {
             return self.claim(request, message, node);
         }
@@ -262,10 +320,10 @@ impl Matcher {
         node.requests.complete(request, Outcome::Claimed(summary, claim));
     }
 
-    fn receive_claimed(&mut self, request: RequestId, mut receive: Receive, claim: usize, node: &mut Node) {
+    fn receive_claimed(&mut self, request: RequestId, claim: usize, node: &mut Node) {
         let message = self.claimed.remove(claim);
-        if Self::wants(request, &mut receive, &message, node) {
-            self.consume(request, receive, message, node);
+        if Self::wants(request, &message, node) {
+            self.consume(request, message, node);
         } else {
             self.offer(message, node);
         }

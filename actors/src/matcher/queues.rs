@@ -4,11 +4,10 @@ use slab::Slab;
 
 use super::index::{Index, Key};
 use super::message::Message;
-use crate::{Receive, RequestId};
+use crate::RequestId;
 
-pub(super) struct Posted {
-    pub request: RequestId,
-    pub receive: Receive,
+struct Posted {
+    request: RequestId,
     key: Key,
     order: u64,
 }
@@ -24,35 +23,44 @@ pub(super) struct PostedReceives {
 }
 
 impl PostedReceives {
-    #[inline]
-    pub fn add(&mut self, key: Key, request: RequestId, receive: Receive) -> u32 {
+    #[inline(always)]
+    pub fn add(&mut self, key: Key, request: RequestId) -> u32 {
         self.posted += 1;
         self.in_class[key.class()] += 1;
-        let entry = self.entries.insert(Posted { request, receive, key, order: self.posted }) as u32;
+        let entry = self.entries.insert(Posted { request, key, order: self.posted }) as u32;
         self.index.insert(key, entry, |_| false);
         entry
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn earliest_for(&self, source: u32, tag: u64) -> Option<u32> {
         if self.in_class[0] as usize == self.entries.len() {
             return self.index.first(Key::new(Some(source), Some(tag)));
         }
+        self.earliest_of_all_classes(source, tag)
+    }
+
+    fn earliest_of_all_classes(&self, source: u32, tag: u64) -> Option<u32> {
         let classes = (0..Key::CLASSES).filter(|&class| self.in_class[class] > 0);
         let heads = classes.filter_map(|class| self.index.first(Key::fitting(class, source, tag)?));
         heads.min_by_key(|&entry| self.entries[entry as usize].order)
     }
 
-    #[inline]
-    pub fn remove(&mut self, entry: u32) -> Posted {
+    #[inline(always)]
+    pub fn request(&self, entry: u32) -> RequestId {
+        self.entries[entry as usize].request
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, entry: u32) -> RequestId {
         let posted = self.entries.remove(entry as usize);
         self.in_class[posted.key.class()] -= 1;
         self.index.remove(posted.key, entry);
-        posted
+        posted.request
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (u32, &Posted)> {
-        self.entries.iter().map(|(entry, posted)| (entry as u32, posted))
+    pub fn iter(&self) -> impl Iterator<Item = (u32, RequestId)> {
+        self.entries.iter().map(|(entry, posted)| (entry as u32, posted.request))
     }
 }
 
@@ -86,6 +94,7 @@ impl UnexpectedMessages {
     #[inline]
     pub fn earliest_for(&mut self, key: Key) -> Option<u32> {
         match key.class() {
+            _ if self.entries.is_empty() => None,
             0 => self.exact.first(key),
             class => self.wildcard_index(class).first(key),
         }

@@ -44,7 +44,13 @@ pub(crate) trait Letter: Message<Result = ()> {
 }
 
 /// Makes a type a [`Letter`]. One that borrows says how it becomes owned; one about a user's message says which.
+///
+/// The letters of a short message only point to their contents, because a processor stalls when it copies a structure
+/// that it has just written. Each is a stand-in `for` a letter that can wait in a mailbox.
 macro_rules! letter {
+    (for $name:ident: $type:ty => $static:ty, owned: $owned:expr $(, flow: $flow:expr)?) => {
+        letter!(@impl $name, $type, $static, $owned $(, $flow)?);
+    };
     ($name:ident $(, flow: $flow:expr)?) => {
         letter!(@impl $name, $name, $name, |letter| letter $(, $flow)?);
     };
@@ -60,12 +66,14 @@ macro_rules! letter {
             const NAME: &'static str = stringify!($name);
             type Owned = $static;
 
+            #[inline(always)]
             fn into_owned(self) -> $static {
                 let convert: fn(Self) -> $static = $owned;
                 convert(self)
             }
 
-            $(fn flow(&self, rank: u32) -> Option<$crate::node::Flow> {
+            $(#[inline(always)]
+            fn flow(&self, rank: u32) -> Option<$crate::node::Flow> {
                 let find: fn(&Self, u32) -> Option<$crate::node::Flow> = $flow;
                 find(self, rank)
             })?
@@ -202,16 +210,19 @@ impl Node {
         let Some(slot) = A::slots(self).get(to) else { return };
         match slot.actor.take_if(|_| in_place && slot.queued == 0) {
             Some(actor) => self.run(to, actor, |actor, node| _ = Handler::<M>::handle(actor, message, node)),
-            None => self.post(to, message),
+            None => {
+                std::hint::cold_path();
+                self.post(to, message.into_owned());
+            }
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn post<A: Resident + Handler<M::Owned>, M: Letter>(&mut self, to: Id<A>, message: M) {
+    fn post<A: Resident + Handler<M>, M: Message<Result = ()> + Send + 'static>(&mut self, to: Id<A>, message: M) {
         let Some(slot) = A::slots(self).get(to) else { return };
         slot.queued += 1;
-        slot.address().do_send(message.into_owned());
+        slot.address().do_send(message);
         self.ready.push_back(A::erase(to));
     }
 

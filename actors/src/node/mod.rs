@@ -36,10 +36,9 @@ pub use pool::Pool;
 pub(crate) use requests::Place;
 use requests::Requests;
 pub use requests::{Call, INTERNAL_CONTEXT, Outcome, RequestId, Subject};
-use rustc_hash::FxHashMap;
 pub(crate) use slots::Id;
 use slots::Slots;
-use twinrail_transports::Medium;
+use twinrail_transports::{Directory, Medium};
 
 use crate::endpoint::Endpoint;
 use crate::matcher::Matcher;
@@ -96,7 +95,7 @@ pub struct Node {
     pub(crate) progressed: bool,
 
     pub(crate) peers: Peers,
-    contexts: FxHashMap<u64, Id<Matcher>>,
+    contexts: Directory<u64, Id<Matcher>>,
     /// The communicators that are gone, so that late messages for them are refused.
     released: Ranges,
     supervisor: Option<Id<VfragSupervisor>>,
@@ -134,7 +133,7 @@ impl Node {
             turns: 0,
             progressed: false,
             peers: Peers::new(identity.host.clone()),
-            contexts: FxHashMap::default(),
+            contexts: Directory::default(),
             released: Ranges::default(),
             supervisor: None,
             requests: Requests::default(),
@@ -177,9 +176,9 @@ impl Node {
     }
 
     /// The Matcher of a communicator. One is started for messages that come before their communicator.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn matcher(&mut self, context: u64) -> Id<Matcher> {
-        self.contexts.get(&context).copied().unwrap_or_else(|| self.start_matcher(context))
+        self.contexts.get(context).unwrap_or_else(|| self.start_matcher(context))
     }
 
     #[cold]
@@ -191,7 +190,7 @@ impl Node {
     }
 
     pub(crate) fn existing_matcher(&self, context: u64) -> Option<Id<Matcher>> {
-        self.contexts.get(&context).copied()
+        self.contexts.get(context)
     }
 
     fn is_released(&self, context: u64) -> bool {
@@ -199,11 +198,11 @@ impl Node {
     }
 
     pub(crate) fn matchers(&self) -> Vec<Id<Matcher>> {
-        self.contexts.values().copied().collect()
+        self.contexts.values().collect()
     }
 
     pub(crate) fn forget_matcher(&mut self, context: u64) {
-        self.contexts.remove(&context);
+        self.contexts.remove(context);
         self.released.insert(context..context.saturating_add(1));
     }
 

@@ -22,22 +22,24 @@ impl Node {
         request
     }
 
-    /// Posts a send to a rank of the world.
+    /// Posts a send to a rank of the world, and takes its payload unless the node refuses it.
     #[inline(always)]
-    pub fn send(&mut self, call: Call, to: u32, send: Send<'_>) -> RequestId {
+    pub fn send(&mut self, call: Call, to: u32, send: &mut Send<'_>) -> RequestId {
         let subject = Subject::Send { context: send.envelope.context, to, tag: send.envelope.tag };
         self.post_request(call, subject, |node, request| {
             let endpoint = node.endpoint(to);
-            node.tell(endpoint, endpoint::Post { request, send });
+            node.tell(endpoint, endpoint::Posting { request, send });
         })
     }
 
-    /// Posts a receive or a probe.
+    /// Posts a receive or a probe, and takes its buffer unless the node refuses it.
     #[inline(always)]
-    pub fn receive(&mut self, call: Call, context: u64, receive: Receive) -> RequestId {
+    pub fn receive(&mut self, call: Call, context: u64, receive: &mut Receive) -> RequestId {
         self.post_request(call, Subject::Receive { context, selector: receive.selector }, |node, request| {
             let matcher = node.matcher(context);
-            node.tell(matcher, matcher::Post { request, receive });
+            // The entry's last receive gave up its buffer when it ended.
+            std::mem::forget(std::mem::replace(&mut node.requests.get(request).receive, receive.take()));
+            node.tell(matcher, matcher::Post(request));
         })
     }
 

@@ -1,7 +1,6 @@
 //! How a node reaches its peers, and what it knows of their failures.
 
-use rustc_hash::FxHashMap;
-use twinrail_transports::{Kind, Medium, Sweep};
+use twinrail_transports::{Directory, Kind, Medium, Sweep};
 
 use super::{Id, Node};
 use crate::endpoint::{self, Endpoint};
@@ -30,7 +29,7 @@ pub(crate) struct Peers {
     /// In the order of the card's rails.
     pub nics: Vec<Nic>,
     pub local: Option<(Id<Transport>, Kind)>,
-    endpoints: FxHashMap<u32, Id<Endpoint>>,
+    endpoints: Directory<u32, Id<Endpoint>>,
     /// Each Endpoint's peer, by the Endpoint's index.
     pub ranks: Vec<u32>,
     pub failures: Vec<Failure>,
@@ -44,7 +43,7 @@ impl Peers {
             transports: Vec::new(),
             nics: Vec::new(),
             local: None,
-            endpoints: FxHashMap::default(),
+            endpoints: Directory::default(),
             ranks: Vec::new(),
             failures: Vec::new(),
             notices: Vec::new(),
@@ -56,7 +55,7 @@ impl Peers {
     }
 
     pub fn endpoints(&self) -> Vec<Id<Endpoint>> {
-        self.endpoints.values().copied().collect()
+        self.endpoints.values().collect()
     }
 }
 
@@ -80,9 +79,9 @@ impl Node {
     }
 
     /// The Endpoint for a rank, which starts on first use.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn endpoint(&mut self, rank: u32) -> Id<Endpoint> {
-        self.peers.endpoints.get(&rank).copied().unwrap_or_else(|| self.start_endpoint(rank))
+        self.peers.endpoints.get(rank).unwrap_or_else(|| self.start_endpoint(rank))
     }
 
     #[cold]
@@ -169,7 +168,7 @@ impl Node {
         } else {
             crate::log!(INFO, rank = self.identity.rank, peer = rank, "rank {rank} failed: {}", failure.cause);
         }
-        if let Some(&endpoint) = self.peers.endpoints.get(&rank) {
+        if let Some(endpoint) = self.peers.endpoints.get(rank) {
             self.tell(endpoint, endpoint::Fail(failure.clone().into()));
         }
         for matcher in self.matchers() {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use twinrail_transports::memory::Data;
 
 use super::observer::{Event, Observer};
-use crate::{ErrorKind, Payload, Selector, Summary, Time};
+use crate::{ErrorKind, Payload, Receive, Selector, Summary, Time};
 
 /// The communicator on which the runtime gathers hang reports and traces. It stays open when its node is closed.
 pub const INTERNAL_CONTEXT: u64 = u64::MAX;
@@ -96,6 +96,8 @@ pub(crate) struct Request {
     pub call: Call,
     pub subject: Subject,
     pub place: Place,
+    /// A receive's arguments, until it has matched.
+    pub receive: Receive,
     outcome: Option<Outcome>,
     abandoned: bool,
     vacant: bool,
@@ -139,8 +141,20 @@ impl Requests {
     #[cold]
     fn grow(&mut self, call: Call) -> u32 {
         let (subject, place, (outcome, age, waker, waiter)) = (Subject::External, Place::Unknown, Default::default());
-        let (abandoned, vacant, noted) = (false, true, false);
-        self.table.push(Request { call, subject, place, outcome, abandoned, vacant, noted, age, waker, waiter });
+        let (receive, abandoned, vacant, noted) = (Receive::NONE, false, true, false);
+        self.table.push(Request {
+            call,
+            subject,
+            place,
+            receive,
+            outcome,
+            abandoned,
+            vacant,
+            noted,
+            age,
+            waker,
+            waiter,
+        });
         self.table.len() as u32 - 1
     }
 

@@ -1,10 +1,10 @@
 //! The Transport on a local medium: frames travel as they are, and the kernel may copy large messages directly.
 
-use std::borrow::Cow;
+use std::borrow::Borrow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use actix::Handler;
+use actix::{Handler, Message};
 use twinrail_transports::memory::Data;
 use twinrail_transports::{Address, Batch, Channel};
 
@@ -17,13 +17,13 @@ use crate::{Node, endpoint};
 /// From this length on, half a copy saves more than the extra frame and system call cost.
 const SHARE_FROM: u64 = 64 << 10;
 
-#[inline]
+#[inline(always)]
 pub(super) fn deliver(from: u32, bytes: &[u8], attachment: Option<Arc<Data>>, stats: &mut RailStats, node: &mut Node) {
     stats.packets_received += 1;
     stats.bytes_received += bytes.len() as u64;
     if from < node.identity.size {
         let endpoint = node.endpoint(from);
-        node.tell(endpoint, endpoint::Frames { bytes: Cow::Borrowed(bytes), attachment });
+        node.tell(endpoint, endpoint::Frames { bytes, attachment });
     } else {
         stats.foreign += 1;
     }
@@ -37,28 +37,33 @@ pub(super) fn hang_up(from: u32, node: &mut Node) {
     }
 }
 
-/// One frame for a local peer.
-pub(crate) struct Record<'a> {
+/// One frame for a local peer: its head and its body.
+pub(crate) struct Record<H, B> {
     pub to: u32,
     pub flow: Option<Flow>,
-    pub head: Head,
-    pub body: Cow<'a, [u8]>,
+    pub head: H,
+    pub body: B,
     pub attachment: Option<Arc<Data>>,
 }
+letter!(for Record: Record<Head, Vec<u8>> => Self, owned: |record| record);
 letter!(
-    Record<'_>,
-    owned: |Record { to, flow, head, body, attachment }| Record { to, flow, head, body: body.into_owned().into(), attachment },
+    for Record: Record<&Head, &[u8]> => Record<Head, Vec<u8>>,
+    owned: |Record { to, flow, head, body, attachment }| Record { to, flow, head: *head, body: body.to_vec(), attachment },
     flow: |record, _| record.flow
 );
 
-impl Handler<Record<'_>> for Transport {
+impl<H: Borrow<Head>, B: AsRef<[u8]>> Handler<Record<H, B>> for Transport
+where
+    Record<H, B>: Message<Result = ()>,
+{
     type Result = ();
 
-    #[inline]
-    fn handle(&mut self, Record { to, head, body, attachment, .. }: Record<'_>, node: &mut Node) {
+    #[inline(always)]
+    fn handle(&mut self, Record { to, head, body, attachment, .. }: Record<H, B>, node: &mut Node) {
+        let (head, body) = (head.borrow(), body.as_ref());
         let len = head.len() + body.len();
         let batch = Batch { to: &Address::Rank(to), channel: Channel::Priority, len, segment: len, attachment };
-        self.send(batch, 1, &mut |room| head.write(room).copy_from_slice(&body), node);
+        self.send(batch, 1, &mut |room| head.write(room).copy_from_slice(body), node);
     }
 }
 
@@ -81,7 +86,7 @@ impl Handler<Fetch> for Transport {
                 ours = (len / 2).next_multiple_of(64);
                 let address = bytes.as_mut_ptr().expose_provenance() as u64;
                 let (head, _) = Frame::Accept { id: flow.number, range: ours..len, address, more: true }.encode();
-                self.handle(Record { to: flow.source, flow: None, head, body: Cow::default(), attachment: None }, node);
+                self.handle(Record { to: flow.source, flow: None, head, body: Vec::new(), attachment: None }, node);
                 self.flush(node);
             }
             copied = self.medium.get(flow.source, address, &mut bytes[..ours as usize]);

@@ -100,7 +100,7 @@ impl Letter for Poll {
 impl Handler<Poll> for Transport {
     type Result = ();
 
-    #[inline]
+    #[inline(always)]
     fn handle(&mut self, Poll(sweep): Poll, node: &mut Node) {
         if self.down_until.is_some() {
             return;

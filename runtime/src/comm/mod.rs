@@ -14,7 +14,7 @@ pub use cartesian::Cartesian;
 pub use grid::Grid;
 use rustc_hash::FxHashMap;
 use twinrail_actors::stats::Stats;
-use twinrail_actors::{Call, ErrorKind, Failure, Node, Receive, Send};
+use twinrail_actors::{Call, ErrorKind, Failure, Node, Receive, RequestId, Send};
 use twinrail_transports::memory::Block;
 
 use crate::collective::engine::State;
@@ -224,18 +224,28 @@ impl Comm {
     }
 
     /// Posts a send to a rank of this communicator.
-    #[inline]
-    pub(crate) fn post_send(&self, call: Call, to: usize, send: Send<'_>) -> Posted {
+    #[inline(always)]
+    pub(crate) fn post_send(&self, call: Call, to: usize, mut send: Send<'_>) -> Posted {
+        Posted::new(self, call, self.start_send(&call, to, &mut send))
+    }
+
+    #[inline(never)]
+    fn start_send(&self, call: &Call, to: usize, send: &mut Send<'_>) -> Option<RequestId> {
         match self.to_world(to) {
-            Ok(to) => self.post(call, |node| node.send(call, to, send)),
-            Err(kind) => Posted::ready(self, call, kind.into()),
+            Ok(to) => self.start(|node| node.send(*call, to, send)),
+            Err(kind) => self.start_ended(call, kind.into()),
         }
     }
 
     /// Posts a receive, whose selector names a rank of the world.
-    #[inline]
-    pub(crate) fn post_receive(&self, call: Call, receive: Receive) -> Posted {
-        self.post(call, |node| node.receive(call, self.context(), receive))
+    #[inline(always)]
+    pub(crate) fn post_receive(&self, call: Call, mut receive: Receive) -> Posted {
+        Posted::new(self, call, Some(self.start_receive(&call, &mut receive)))
+    }
+
+    #[inline(never)]
+    fn start_receive(&self, call: &Call, receive: &mut Receive) -> RequestId {
+        self.driver().enter(self.role).receive(*call, self.context(), receive)
     }
 }
 

@@ -147,6 +147,6 @@ impl Comm {
             entered.state().spin.refresh();
             begun(entered.state(), id);
         }
-        (Posted::in_node(self, call, id), pending)
+        (Posted::new(self, call, Some(id)), pending)
     }
 }

@@ -6,8 +6,8 @@
 
 mod background;
 mod lease;
+mod pacing;
 mod posted;
-mod spin;
 mod standby;
 mod waiting;
 
@@ -15,21 +15,28 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Wake, Waker};
+use std::time::Duration;
+use std::{hint, thread};
 
 pub use background::Request;
 use futures::future::BoxFuture;
 use futures::task::AtomicWaker;
 use lease::{Enrolment, Lease};
-use parking_lot::{Mutex, MutexGuard};
+use pacing::Spin;
 pub use posted::block_on;
 pub(crate) use posted::{Posted, request};
-use spin::Spin;
+use spin::mutex::{SpinMutex, SpinMutexGuard};
 pub(crate) use standby::Standby;
 use twinrail_actors::{Clock, Deferred, ErrorKind, Node, Notice, RequestId, Time};
 use twinrail_transports::Sweep;
 
 use crate::Settings;
 use crate::observe::Observation;
+
+/// The tries up to which a thread that wants the lock spins, and then yields. After that the holder is copying a large
+/// message or is off its core, so the thread naps.
+const SPINS_FOR_LOCK: u32 = 64;
+const YIELDS_FOR_LOCK: u32 = 96;
 
 /// The job as one rank sees it: a launcher, the other tasks of this process, or a simulation.
 pub(crate) trait Overseer: Send + Sync {
@@ -61,7 +68,8 @@ pub(crate) enum Role {
 }
 
 pub(crate) struct Driver {
-    state: Mutex<State>,
+    /// Releasing this lock is a plain store. One that can wake a sleeper costs every call another 5 ns.
+    state: SpinMutex<State>,
     /// The threads that wait for the lock, to which a spinning waiter gives way.
     contenders: AtomicU32,
     /// In [`Mode::Task`], the waiter that an arrival wakes.
@@ -105,7 +113,7 @@ impl Driver {
             quiet: Vec::new(),
         };
         let (state, contenders, waiter, enrolment) =
-            (Mutex::new(state), 0.into(), AtomicWaker::new(), Enrolment::default());
+            (SpinMutex::new(state), 0.into(), AtomicWaker::new(), Enrolment::default());
         Arc::new_cyclic(|me| Self {
             state,
             contenders,
@@ -128,11 +136,18 @@ impl Driver {
     }
 
     #[cold]
-    fn contend(&self) -> MutexGuard<'_, State> {
+    fn contend(&self) -> SpinMutexGuard<'_, State> {
         self.contenders.fetch_add(1, Ordering::Relaxed);
-        let state = self.state.lock();
+        let state = (0u32..).find_map(|tries| {
+            match tries {
+                ..SPINS_FOR_LOCK => hint::spin_loop(),
+                SPINS_FOR_LOCK..YIELDS_FOR_LOCK => thread::yield_now(),
+                _ => thread::sleep(Duration::from_micros(20)),
+            }
+            self.state.try_lock()
+        });
         self.contenders.fetch_sub(1, Ordering::Relaxed);
-        state
+        state.expect("no holder keeps the lock for days")
     }
 
     /// Looks at the node, without giving it any work.
@@ -179,13 +194,6 @@ impl Driver {
     pub fn bell(&self) -> Waker {
         Arc::new(Bell(self.me.clone())).into()
     }
-
-    #[inline(never)]
-    fn run_deferred(&self, Deferred { wakers, garbage, notices }: Deferred) {
-        drop(garbage);
-        notices.into_iter().for_each(|notice| self.overseer.notice(notice));
-        wakers.into_iter().for_each(Waker::wake);
-    }
 }
 
 struct Bell(Weak<Driver>);
@@ -204,13 +212,22 @@ impl Wake for Bell {
 pub(crate) struct Entered<'a> {
     driver: &'a Driver,
     /// `None` only while it is dropped.
-    state: Option<MutexGuard<'a, State>>,
+    state: Option<SpinMutexGuard<'a, State>>,
 }
 
 impl Entered<'_> {
     #[inline(always)]
     fn state(&mut self) -> &mut State {
         self.state.as_mut().expect("the lock is held")
+    }
+
+    #[inline(never)]
+    fn unlock_and_run_deferred(&mut self) {
+        let Deferred { wakers, garbage, notices } = self.take_deferred();
+        self.state = None;
+        drop(garbage);
+        notices.into_iter().for_each(|notice| self.driver.overseer.notice(notice));
+        wakers.into_iter().for_each(Waker::wake);
     }
 }
 
@@ -234,9 +251,7 @@ impl Drop for Entered<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.has_deferred() {
-            let deferred = self.take_deferred();
-            self.state = None;
-            self.driver.run_deferred(deferred);
+            self.unlock_and_run_deferred();
         }
     }
 }

@@ -12,92 +12,87 @@ use super::Role;
 use crate::{Comm, Error, Result};
 
 /// Dropping it abandons the request: a send goes on, and a receive's message waits for another receive.
+///
+/// Its outcome stays in the node until it is taken, so that this is a few plain words and cheap to move.
 pub(crate) struct Posted {
     /// `None` for a send that completed as it was posted, which needs nothing more from anyone.
-    origin: Option<(Comm, Call)>,
-    stage: Stage,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    /// It is pending, or its outcome waits in the node. `spins` is how often in a row it has asked to be polled again.
-    InNode { id: RequestId, spins: u8 },
-    Sent,
-    Taken,
+    comm: Option<Comm>,
+    call: Call,
+    /// `None` for such a send, and once the outcome has been taken.
+    id: Option<RequestId>,
+    /// How often in a row it has asked to be polled again.
+    spins: u8,
 }
 
 impl Comm {
-    /// Posts the request that `start` makes.
+    /// Posts the request that `make` makes.
+    pub(crate) fn post(&self, call: Call, make: impl FnOnce(&mut Node) -> RequestId) -> Posted {
+        Posted::new(self, call, self.start(make))
+    }
+
+    /// Returns the request that `make` makes, unless it is a send that has completed and has nothing to give back.
     #[inline(always)]
-    pub(crate) fn post(&self, call: Call, start: impl FnOnce(&mut Node) -> RequestId) -> Posted {
+    pub(crate) fn start(&self, make: impl FnOnce(&mut Node) -> RequestId) -> Option<RequestId> {
         let mut entered = self.driver().enter(self.role());
-        let id = start(&mut entered);
+        let id = make(&mut entered);
         // The tail of a burst leaves when one of its sends is awaited, so that send must come back to the node.
-        if matches!(entered.outcome(id), Some(Outcome::Sent(None))) && !entered.is_holding() {
-            mem::forget(entered.take(id));
-            entered.state().spin.refresh();
-            return Posted { origin: None, stage: Stage::Sent };
+        if !matches!(entered.outcome(id), Some(Outcome::Sent(None))) || entered.is_holding() {
+            return Some(id);
         }
-        Posted::in_node(self, call, id)
+        mem::forget(entered.take(id));
+        entered.state().spin.refresh();
+        None
+    }
+
+    #[inline(never)]
+    pub(crate) fn start_ended(&self, call: &Call, outcome: Outcome) -> Option<RequestId> {
+        self.start(|node| node.completed(*call, outcome))
     }
 }
 
 impl Posted {
-    #[inline]
-    pub(super) fn in_node(comm: &Comm, call: Call, id: RequestId) -> Self {
-        Self { origin: Some((comm.clone(), call)), stage: Stage::InNode { id, spins: 0 } }
+    #[inline(always)]
+    pub fn new(comm: &Comm, call: Call, id: Option<RequestId>) -> Self {
+        Self { comm: id.map(|_| comm.clone()), call, id, spins: 0 }
     }
 
     /// A request that has already ended.
-    #[inline(never)]
+    #[inline(always)]
     pub fn ready(comm: &Comm, call: Call, outcome: Outcome) -> Self {
-        comm.post(call, |node| node.completed(call, outcome))
-    }
-
-    #[inline]
-    fn origin(&self) -> &(Comm, Call) {
-        self.origin.as_ref().expect("only a successful send has no origin")
+        Self::new(comm, call, comm.start_ended(&call, outcome))
     }
 
     #[inline]
     pub fn comm(&self) -> &Comm {
-        &self.origin().0
+        self.comm.as_ref().expect("only a successful send has no communicator")
     }
 
     /// Whether it is a send that succeeded as it was posted, and has nothing to give back.
     #[inline]
     pub fn has_been_sent(&self) -> bool {
-        self.stage == Stage::Sent
-    }
-
-    /// The request's id, until its outcome is taken.
-    #[inline]
-    fn id(&self) -> Option<RequestId> {
-        if let Stage::InNode { id, .. } = self.stage { Some(id) } else { None }
+        self.comm.is_none()
     }
 
     #[inline(always)]
     pub fn poll_outcome(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
-        let (Stage::InNode { id, spins }, Some((comm, _))) = (&mut self.stage, &self.origin) else {
-            assert!(mem::replace(&mut self.stage, Stage::Taken) == Stage::Sent, "a request gives its result once");
-            return Poll::Ready(Outcome::Sent(None));
-        };
-        let (id, mut entered) = (*id, ready!(comm.driver().poll(*id, comm.role(), spins, cx.waker())));
-        self.stage = Stage::Taken;
+        let Some(comm) = &self.comm else { return Poll::Ready(Outcome::Sent(None)) };
+        let id = self.id.expect("a request gives its result once");
+        let mut entered = ready!(comm.driver().poll(id, comm.role(), &mut self.spins, cx.waker()));
+        self.id = None;
         Poll::Ready(entered.take(id).expect("the request has completed"))
     }
 
     /// Waits for the request to end but leaves its outcome, so that a receive which is then dropped loses no message.
     pub fn poll_ended(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        if let (Stage::InNode { id, spins }, Some((comm, _))) = (&mut self.stage, &self.origin) {
-            ready!(comm.driver().poll(*id, comm.role(), spins, cx.waker()));
+        if let (Some(id), Some(comm)) = (self.id, &self.comm) {
+            ready!(comm.driver().poll(id, comm.role(), &mut self.spins, cx.waker()));
         }
         self.ended().map_or(Poll::Pending, Poll::Ready)
     }
 
     /// Whether it has succeeded, if it has ended. This neither runs the node nor takes the outcome.
     pub fn ended(&self) -> Option<Result<()>> {
-        let Some(id) = self.id() else { return Some(Ok(())) };
+        let Some(id) = self.id else { return Some(Ok(())) };
         self.comm().with_node(|node| match node.outcome(id)? {
             Outcome::Failed(kind) => Some(Err(self.error((**kind).clone()))),
             _ => Some(Ok(())),
@@ -107,7 +102,7 @@ impl Posted {
     /// Runs the node once, and returns whether a poll would now be ready.
     #[inline]
     pub fn test(&mut self) -> bool {
-        self.id().is_none_or(|id| self.comm().driver().test(id))
+        self.id.is_none_or(|id| self.comm().driver().test(id))
     }
 
     /// Returns whether a poll would now be ready, and otherwise has `waker` woken when it would. Does not run the node.
@@ -126,7 +121,7 @@ impl Posted {
 
     /// Asks that the request not take place. It then ends as cancelled, or as it would have anyway.
     pub fn cancel(&mut self) {
-        if let Some(id) = self.id() {
+        if let Some(id) = self.id {
             self.comm().with_node(|node| node.cancel(id));
         }
     }
@@ -134,8 +129,7 @@ impl Posted {
     /// An error of this request's call.
     #[cold]
     pub fn error(&self, kind: ErrorKind) -> Error {
-        let (comm, call) = self.origin();
-        comm.error(*call, kind)
+        self.comm().error(self.call, kind)
     }
 
     /// The error for an outcome that is not the request's success.
@@ -157,7 +151,7 @@ impl Future for Posted {
 impl Drop for Posted {
     #[inline]
     fn drop(&mut self) {
-        if let (Some(id), Some((comm, _))) = (self.id(), &self.origin) {
+        if let (Some(id), Some(comm)) = (self.id, &self.comm) {
             comm.driver().abandon(id, comm.role());
         }
     }

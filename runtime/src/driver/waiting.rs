@@ -11,7 +11,7 @@ use std::thread;
 use twinrail_actors::{Clock, RequestId};
 use twinrail_transports::Sweep;
 
-use super::spin::Pause;
+use super::pacing::Pause;
 use super::{Driver, Entered, Lease, Mode, Role, State};
 
 /// The turns that may bring something, though not the awaited thing, before the executor gets its thread back.
@@ -24,7 +24,7 @@ const FLUSHED_SENDS: u32 = 8;
 impl Driver {
     /// Polls a request, and returns the locked node once it has completed. `spins` is the request's own count of how
     /// often in a row it has asked to be polled again.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll(&self, id: RequestId, role: Role, spins: &mut u8, waker: &Waker) -> Poll<Entered<'_>> {
         let mut entered = self.enter(role);
         if !entered.is_done(id) {
@@ -34,6 +34,7 @@ impl Driver {
         Poll::Ready(entered)
     }
 
+    #[inline(never)]
     fn wait<'a>(
         &'a self,
         mut entered: Entered<'a>,

@@ -65,11 +65,7 @@ impl Comm {
 /// consumed while the exchange can still be dropped, and an error does not wait for a send that nobody will receive.
 fn poll_halves(send: &mut Posted, receive: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<()>> {
     let sent = send.poll_ended(cx)?.is_ready();
-    if ready!(receive.poll_ended(cx)).is_err() || sent {
-        Poll::Ready(Ok(()))
-    } else {
-        Poll::Pending
-    }
+    if ready!(receive.poll_ended(cx)).is_err() || sent { Poll::Ready(Ok(())) } else { Poll::Pending }
 }
 
 /// Makes progress, and returns whether [`poll_halves`] would be ready.

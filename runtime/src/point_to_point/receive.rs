@@ -54,6 +54,7 @@ impl Comm {
     }
 
     /// The same, for a caller that knows of this many failed members.
+    #[inline(always)]
     pub(super) fn receive_tolerating(
         &self,
         failures: u32,
@@ -92,7 +93,7 @@ pub(super) fn nothing(target: Target) -> Outcome {
 }
 
 /// Waits for a receive, and returns the data that holds its message or else the buffer that it did not use.
-#[inline]
+#[inline(always)]
 fn poll_data(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<Cancellation<(Data, Status), Data>>> {
     Poll::Ready(match ready!(posted.poll_outcome(cx)) {
         Outcome::Received(summary, data) => Ok(Cancellation::Completed((data, posted.comm().status(&summary)))),
@@ -102,7 +103,7 @@ fn poll_data(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<Cancellat
     })
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn poll_message(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<(Data, Status)>> {
     Poll::Ready(match ready!(poll_data(posted, cx))? {
         Cancellation::Completed(message) => Ok(message),

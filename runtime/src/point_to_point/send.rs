@@ -66,7 +66,7 @@ impl Comm {
         SendRequest::new(posted, returned)
     }
 
-    /// The part of a user's send that does not depend on the buffer's type.
+    #[inline(always)]
     pub(crate) fn send_payload(
         &self,
         call: Call,
@@ -76,7 +76,9 @@ impl Comm {
         payload: Payload<'_>,
         synchronous: bool,
     ) -> Posted {
-        let Destination::Rank(to) = to else { return Posted::ready(self, call, Outcome::Sent(payload.into_returned())) };
+        let Destination::Rank(to) = to else {
+            return Posted::ready(self, call, Outcome::Sent(payload.into_returned()));
+        };
         let envelope = Envelope { context: self.context(), tag: tag.into(), stamp: 0 };
         let synchronous = synchronous || self.settings().strict;
         self.post_send(call, to, Send { envelope, element, payload, synchronous, urgent: false })
@@ -106,7 +108,7 @@ impl<R: Returned> SendRequest<R> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_cancellation(&mut self, cx: &mut Context<'_>) -> Poll<Result<Cancellation<R, R>>> {
         let outcome = ready!(self.posted.poll_outcome(cx));
         let mut buffer = |payload: Option<Payload<'static>>| {

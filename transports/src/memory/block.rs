@@ -112,7 +112,7 @@ impl Block {
     }
 
     /// The whole elements in the block, in its own allocation if that suits a `Vec<T>` and otherwise in a copy.
-    #[inline]
+    #[inline(always)]
     pub fn into_vec<T: Pod>(mut self) -> Vec<T> {
         let Some(len) = self.len.checked_div(size_of::<T>()) else { return Vec::new() };
         self.reclaim();

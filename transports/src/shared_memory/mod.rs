@@ -23,8 +23,6 @@ mod tests;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::{io, mem};
 
-use rustc_hash::FxHashMap;
-
 use self::board::Board;
 use self::direct::{Badge, Identity, Remote};
 use self::fence::Lopsided;
@@ -35,7 +33,7 @@ use self::poller::{Event, Poller, Registered};
 use self::region::Region;
 use self::ring::Reader;
 use self::socket::{Attempt, Connection, Greeting, JobKey};
-use crate::{Address, Arrival, Batch, Kind, Medium, Profile, Sweep};
+use crate::{Address, Arrival, Batch, Directory, Kind, Medium, Profile, Sweep};
 
 /// The longest record: under a third of the smallest ring.
 const MAX_PACKET: usize = 40 << 10;
@@ -94,7 +92,7 @@ pub struct SharedMemory {
     local: Local,
     inbox: Inbox,
     peers: Vec<Peer>,
-    by_rank: FxHashMap<u32, usize>,
+    by_rank: Directory<u32, usize>,
     /// The peers that the next flush must visit.
     unflushed: Vec<usize>,
     /// The peers that are gone, but whose last connection may still be waiting to be accepted.
@@ -139,7 +137,7 @@ impl SharedMemory {
             local: Local { key, rank, board, identity: options.direct_copy.then(Identity::new), fences, poller },
             inbox: Inbox::new(Board::new(memory), fences),
             peers: Vec::new(),
-            by_rank: FxHashMap::default(),
+            by_rank: Directory::default(),
             unflushed: Vec::new(),
             departed: Vec::new(),
             callers: Vec::new(),
@@ -153,7 +151,7 @@ impl SharedMemory {
     /// The index of the peer `rank`, which is made on first use.
     #[inline]
     fn index(&mut self, rank: u32) -> usize {
-        self.by_rank.get(&rank).copied().unwrap_or_else(|| self.add_peer(rank))
+        self.by_rank.get(rank).unwrap_or_else(|| self.add_peer(rank))
     }
 
     #[cold]
@@ -266,7 +264,7 @@ impl SharedMemory {
 
     fn remote(&mut self, rank: u32) -> Option<&mut Remote> {
         self.local.identity.as_ref()?;
-        self.peers[*self.by_rank.get(&rank)?].remote.as_mut()
+        self.peers[self.by_rank.get(rank)?].remote.as_mut()
     }
 
     /// Explains and remembers an error in sending to the peer at `index`, or else in receiving.
@@ -360,7 +358,7 @@ impl Medium for SharedMemory {
     }
 
     fn is_waiting(&self, rank: u32) -> bool {
-        let outgoing = self.by_rank.get(&rank).and_then(|&index| self.peers[index].outgoing.as_ref());
+        let outgoing = self.by_rank.get(rank).and_then(|index| self.peers[index].outgoing.as_ref());
         outgoing.is_some_and(Outgoing::is_polled)
     }
 

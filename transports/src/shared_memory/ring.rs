@@ -106,7 +106,7 @@ impl Writer {
     /// Publishes `len` bytes that `fill` writes, or returns `false` without calling it if there is no room.
     ///
     /// An empty ring has room for a third of its capacity.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
         if !self.fits(self.cursor, len) && !self.make_room(len) {
             return false;
