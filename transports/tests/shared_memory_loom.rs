@@ -43,6 +43,8 @@ mod region {
             Self(lines.collect(), Arc::new(Mutex::new(vec![0; len])))
         }
 
+        pub fn fetch(&self, _: usize) {}
+
         pub fn claim(&self, _: usize) {}
 
         pub fn len(&self) -> usize {

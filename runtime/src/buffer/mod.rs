@@ -91,11 +91,13 @@ impl<T: Pod + Send + Unpin> SendBuffer for Vec<T> {
     type Returned = Option<Self>;
 
     #[inline]
-    fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self::Returned>) {
-        if size_of_val(&*self) < COPY_BELOW {
-            return (post(Payload::Borrowed(bytemuck::cast_slice(&self))), Some(Some(self)));
-        }
-        (post(Payload::Given(Block::from_vec(self))), None)
+    fn lend<R>(mut self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self::Returned>) {
+        let short = size_of_val(&*self) < COPY_BELOW;
+        let posted = post(match short {
+            true => Payload::Borrowed(bytemuck::cast_slice(&self)),
+            false => Payload::Given(Block::from_vec(std::mem::take(&mut self))),
+        });
+        (posted, short.then_some(Some(self)))
     }
 }
 

@@ -117,11 +117,13 @@ impl<T: Pod> SendBuffer for Buffer<T> {
     type Returned = Self;
 
     #[inline]
-    fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self>) {
-        if self.block.len() < COPY_BELOW {
-            return (post(Payload::Borrowed(&self.block)), Some(self));
-        }
-        (post(Payload::Lent(self.into_block().into())), None)
+    fn lend<R>(mut self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self>) {
+        let short = self.block.len() < COPY_BELOW;
+        let posted = post(match short {
+            true => Payload::Borrowed(&self.block),
+            false => Payload::Lent(std::mem::take(&mut self.block).into()),
+        });
+        (posted, short.then_some(self))
     }
 }
 

@@ -91,11 +91,12 @@ impl SendBuffer for RawBuffer {
 
     #[inline]
     fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<()>) {
-        let data = self.data();
-        match data.contiguous() {
-            Some(bytes) if bytes.len() < COPY_BELOW => (post(Payload::Borrowed(bytes)), Some(())),
-            _ => (post(Payload::Lent(data)), Some(())),
-        }
+        let mut data = self.data();
+        let posted = post(match data.contiguous() {
+            Some(bytes) if bytes.len() < COPY_BELOW => Payload::Borrowed(bytes),
+            _ => Payload::Lent(std::mem::take(&mut data)),
+        });
+        (posted, Some(()))
     }
 }
 

@@ -33,7 +33,7 @@ impl Channel {
         let (call, envelope) = (Call::here("send"), Envelope { context: INTERNAL_CONTEXT, tag: self.tag, stamp: 0 });
         let (element, payload) = (Element::BYTES.name, Payload::Borrowed(bytes));
         self.comm.post(call, |node| {
-            node.send(call, to, Send { envelope, element, payload, synchronous: false, urgent: true })
+            node.send(call, to, &mut Send { envelope, element, payload, synchronous: false, urgent: true })
         })
     }
 
@@ -41,8 +41,8 @@ impl Channel {
     pub async fn receive(&self, source: Option<u32>) -> Option<(u32, Block)> {
         let (call, selector) = (Call::here("recv"), Selector::Matching { source, tag: Some(self.tag) });
         loop {
-            let receive = Receive { selector, element: Element::BYTES, target: Target::New, tolerates: u32::MAX };
-            match self.comm.post(call, |node| node.receive(call, INTERNAL_CONTEXT, receive)).await {
+            let mut receive = Receive { selector, element: Element::BYTES, target: Target::New, tolerates: u32::MAX };
+            match self.comm.post(call, |node| node.receive(call, INTERNAL_CONTEXT, &mut receive)).await {
                 Outcome::Received(summary, data) => return Some((summary.source, data.into_block())),
                 Outcome::Failed(kind) if matches!(*kind, crate::ErrorKind::TooManyPending { .. }) => {}
                 _ => return None,

@@ -110,15 +110,20 @@ impl<R: Returned> SendRequest<R> {
 
     #[inline(always)]
     fn poll_cancellation(&mut self, cx: &mut Context<'_>) -> Poll<Result<Cancellation<R, R>>> {
-        let outcome = ready!(self.posted.poll_outcome(cx));
-        let mut buffer = |payload: Option<Payload<'static>>| {
-            self.returned.take().unwrap_or_else(|| R::from_block(payload.and_then(Payload::into_block)))
+        if self.posted.has_been_sent()
+            && let Some(buffer) = self.returned.take()
+        {
+            return Poll::Ready(Ok(Cancellation::Completed(buffer)));
+        }
+        let (payload, way): (_, fn(R) -> _) = match ready!(self.posted.poll_outcome(cx)) {
+            Outcome::Sent(payload) => (payload, Cancellation::Completed),
+            Outcome::Cancelled(payload) => (payload, Cancellation::Cancelled),
+            failed => return Poll::Ready(Err(self.posted.failure(failed))),
         };
-        Poll::Ready(match outcome {
-            Outcome::Sent(payload) => Ok(Cancellation::Completed(buffer(payload))),
-            Outcome::Cancelled(payload) => Ok(Cancellation::Cancelled(buffer(payload))),
-            failed => Err(self.posted.failure(failed)),
-        })
+        Poll::Ready(Ok(way(self
+            .returned
+            .take()
+            .unwrap_or_else(|| R::from_block(payload.and_then(Payload::into_block))))))
     }
 
     /// Takes the message back if no receive has matched it. A short message has left at once, so it cannot be.

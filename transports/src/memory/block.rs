@@ -11,71 +11,64 @@ use bytemuck::Pod;
 use bytes::Bytes;
 
 /// A run of initialised bytes that nothing else writes, nor reads unless it is read-only.
+///
+/// It is plain words, with no enum among them, so that the compiler keeps it in registers.
 pub struct Block {
     start: NonNull<u8>,
     len: usize,
-    owner: Owner,
+    /// The allocation that the block starts and owns alone. Both are 0 if there is none.
+    capacity: usize,
+    align: usize,
+    /// What keeps the memory alive otherwise. With neither, the caller of [`Block::from_raw`] does.
+    keeper: Option<Arc<Keeper>>,
 }
 
-enum Owner {
-    /// The block starts at the allocation's base.
-    Whole(Allocation),
-    /// Other blocks hold other parts of the allocation.
-    Piece(Arc<Allocation>),
-    ReadOnly(Box<Bytes>),
-    /// The caller of [`Block::from_raw`] keeps the memory alive.
-    Caller,
+enum Keeper {
+    /// The whole of what several blocks hold pieces of. Nothing reads or writes through it.
+    Pieces(Block),
+    ReadOnly(Bytes),
 }
 
-struct Allocation {
-    base: NonNull<u8>,
-    layout: Layout,
-}
-
-// SAFETY: an allocation is plain memory, which any thread may free.
-unsafe impl Send for Allocation {}
-// SAFETY: a shared allocation gives no access to its memory.
-unsafe impl Sync for Allocation {}
 // SAFETY: a block has sole access to its bytes, or they are read-only, as with `Vec<u8>` and `Bytes`.
 unsafe impl Send for Block {}
 // SAFETY: a shared block only reads.
 unsafe impl Sync for Block {}
 
-impl Allocation {
-    #[inline]
-    fn new(size: usize, align: usize, allocate: unsafe fn(Layout) -> *mut u8) -> Option<Self> {
-        let layout = Layout::from_size_align(size, align).ok()?;
-        // SAFETY: `allocate` is one of the global allocator's functions, and the size is not zero.
-        let base = if size == 0 { ptr::without_provenance_mut(align) } else { unsafe { allocate(layout) } };
-        Some(Self { base: NonNull::new(base)?, layout })
-    }
-}
-
-impl Drop for Allocation {
+impl Drop for Block {
     #[inline]
     fn drop(&mut self) {
-        if self.layout.size() != 0 {
-            // SAFETY: the global allocator made `base` with this layout, and no block refers to it any more.
-            unsafe { alloc::dealloc(self.base.as_ptr(), self.layout) }
+        if self.capacity != 0 {
+            // SAFETY: the global allocator made this memory with this layout, and no other block refers to it.
+            unsafe { alloc::dealloc(self.start.as_ptr(), Layout::from_size_align_unchecked(self.capacity, self.align)) }
         }
     }
 }
 
 impl Block {
     #[inline]
-    fn whole(allocation: Allocation, len: usize) -> Self {
-        Self { start: allocation.base, len, owner: Owner::Whole(allocation) }
+    fn allocate(capacity: usize, align: usize, allocate: unsafe fn(Layout) -> *mut u8) -> Option<Self> {
+        let layout = Layout::from_size_align(capacity, align).ok()?;
+        // SAFETY: `allocate` is one of the global allocator's functions, and the size is not zero.
+        let start = if capacity == 0 { ptr::without_provenance_mut(align) } else { unsafe { allocate(layout) } };
+        Some(Self { start: NonNull::new(start)?, len: 0, capacity, align, keeper: None })
+    }
+
+    #[inline]
+    fn kept(start: NonNull<u8>, len: usize, keeper: Option<Arc<Keeper>>) -> Self {
+        Self { start, len, capacity: 0, align: 0, keeper }
     }
 
     /// `len` zero bytes aligned to `align`, or `None` if there is no memory for them.
     pub fn zeroed(len: usize, align: usize) -> Option<Self> {
-        Allocation::new(len, align, alloc::alloc_zeroed).map(|allocation| Self::whole(allocation, len))
+        let mut block = Self::allocate(len, align, alloc::alloc_zeroed)?;
+        block.len = len;
+        Some(block)
     }
 
     /// An empty block with room for `capacity` bytes aligned to `align`.
     #[inline]
     pub fn with_capacity(capacity: usize, align: usize) -> Self {
-        Self::whole(Allocation::new(capacity, align, alloc::alloc).expect("out of memory"), 0)
+        Self::allocate(capacity, align, alloc::alloc).expect("out of memory")
     }
 
     /// A copy of `bytes`, aligned to `align`.
@@ -90,14 +83,14 @@ impl Block {
     #[inline]
     pub fn from_vec<T: Pod>(vec: Vec<T>) -> Self {
         let mut vec = ManuallyDrop::new(vec);
-        let layout = Layout::array::<T>(vec.capacity()).expect("a vector's layout is valid");
-        let base = NonNull::new(vec.as_mut_ptr().cast()).expect("a vector's pointer is not null");
-        Self::whole(Allocation { base, layout }, size_of_val(vec.as_slice()))
+        let (len, capacity) = (size_of_val(vec.as_slice()), vec.capacity() * size_of::<T>());
+        let start = NonNull::new(vec.as_mut_ptr().cast()).expect("a vector's pointer is not null");
+        Self { start, len, capacity, align: align_of::<T>(), keeper: None }
     }
 
     /// A block that can only be read.
     pub fn from_bytes(bytes: Bytes) -> Self {
-        Self { start: NonNull::from(&bytes[..]).cast(), len: bytes.len(), owner: Owner::ReadOnly(Box::new(bytes)) }
+        Self::kept(NonNull::from(&bytes[..]).cast(), bytes.len(), Some(Arc::new(Keeper::ReadOnly(bytes))))
     }
 
     /// A block over memory that the caller owns.
@@ -108,53 +101,49 @@ impl Block {
     /// else may write them; if the block is written, nothing else may read them. `start` may be null if `len` is 0.
     #[inline]
     pub unsafe fn from_raw(start: *mut u8, len: usize) -> Self {
-        Self { start: NonNull::new(start).unwrap_or(NonNull::<u128>::dangling().cast()), len, owner: Owner::Caller }
+        Self::kept(NonNull::new(start).unwrap_or(NonNull::<u128>::dangling().cast()), len, None)
     }
 
     /// The whole elements in the block, in its own allocation if that suits a `Vec<T>` and otherwise in a copy.
     #[inline(always)]
-    pub fn into_vec<T: Pod>(mut self) -> Vec<T> {
-        let Some(len) = self.len.checked_div(size_of::<T>()) else { return Vec::new() };
-        self.reclaim();
-        match self.owner {
-            Owner::Whole(allocation)
-                if allocation.layout.align() == align_of::<T>() && allocation.layout.size() % size_of::<T>() == 0 =>
-            {
-                let allocation = ManuallyDrop::new(allocation);
-                let capacity = allocation.layout.size() / size_of::<T>();
-                // SAFETY: the global allocator made this memory with the layout of `capacity` elements, the first `len`
-                // are initialised, and any bytes are a valid `T`.
-                unsafe { Vec::from_raw_parts(allocation.base.as_ptr().cast(), len, capacity) }
-            }
-            _ => bytemuck::pod_collect_to_vec(&self[..len * size_of::<T>()]),
+    pub fn into_vec<T: Pod>(self) -> Vec<T> {
+        if self.align != align_of::<T>() || size_of::<T>() == 0 || !self.capacity.is_multiple_of(size_of::<T>()) {
+            // A fresh copy of the fields, so that the usual case need not keep the block in memory.
+            let mut block = ManuallyDrop::new(self);
+            return Self { keeper: block.keeper.take(), ..*block }.reclaim_or_copy();
         }
+        let block = ManuallyDrop::new(self);
+        let (len, capacity) = (block.len / size_of::<T>(), block.capacity / size_of::<T>());
+        // SAFETY: the global allocator made this memory with the layout of `capacity` elements, the first `len` are
+        // initialised, and any bytes are a valid `T`.
+        unsafe { Vec::from_raw_parts(block.start.as_ptr().cast(), len, capacity) }
+    }
+
+    /// The first piece of an allocation owns it again once the others are gone.
+    #[cold]
+    fn reclaim_or_copy<T: Pod>(mut self) -> Vec<T> {
+        if let Some(Keeper::Pieces(whole)) = self.keeper.as_mut().and_then(Arc::get_mut)
+            && whole.start == self.start
+        {
+            whole.len = self.len;
+            return mem::take(whole).into_vec();
+        }
+        let whole = self.len.checked_div(size_of::<T>()).map(|len| &self[..len * size_of::<T>()]);
+        whole.map_or_else(Vec::new, bytemuck::pod_collect_to_vec)
     }
 
     /// The bytes, without a copy.
     pub fn into_bytes(self) -> Bytes {
-        match self.owner {
-            Owner::ReadOnly(bytes) => bytes.slice_ref(
-                // SAFETY: the block's range lies within `bytes`.
-                unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) },
-            ),
+        match self.keeper.as_deref() {
+            Some(Keeper::ReadOnly(bytes)) => bytes.slice_ref(&self),
             _ => Bytes::from_owner(self),
-        }
-    }
-
-    /// Becomes the allocation's sole owner again, if this is its first piece and the others are gone.
-    #[inline]
-    fn reclaim(&mut self) {
-        if matches!(&self.owner, Owner::Piece(shared) if shared.base == self.start)
-            && let Owner::Piece(shared) = mem::replace(&mut self.owner, Owner::Caller)
-        {
-            self.owner = Arc::try_unwrap(shared).map_or_else(Owner::Piece, Owner::Whole);
         }
     }
 
     /// The size of the allocation that this block owns alone, or 0.
     #[inline]
     pub fn capacity(&self) -> usize {
-        if let Owner::Whole(allocation) = &self.owner { allocation.layout.size() } else { 0 }
+        self.capacity
     }
 
     /// Replaces the contents. Panics if they exceed the [capacity](Self::capacity).
@@ -180,26 +169,21 @@ impl Block {
     /// Keeps the first `at` bytes and returns the rest, without a copy. Panics if `at` is past the end.
     pub fn split_off(&mut self, at: usize) -> Self {
         assert!(at <= self.len, "cannot split {} bytes at {at}", self.len);
-        self.owner = match mem::replace(&mut self.owner, Owner::Caller) {
-            Owner::Whole(allocation) => Owner::Piece(Arc::new(allocation)),
-            other => other,
-        };
-        let owner = match &self.owner {
-            Owner::Piece(shared) => Owner::Piece(shared.clone()),
-            Owner::ReadOnly(bytes) => Owner::ReadOnly(bytes.clone()),
-            Owner::Whole(_) | Owner::Caller => Owner::Caller,
-        };
+        if self.align != 0 {
+            let (start, len) = (self.start, self.len);
+            *self = Self::kept(start, len, Some(Arc::new(Keeper::Pieces(mem::take(self)))));
+        }
         // SAFETY: `at` is within the block, or at its end.
-        let rest = Self { start: unsafe { self.start.add(at) }, len: self.len - at, owner };
+        let rest = Self::kept(unsafe { self.start.add(at) }, self.len - at, self.keeper.clone());
         self.len = at;
         rest
     }
 
     /// Undoes [`Block::split_off`]. Gives `next` back if it is not the piece that follows this one.
     pub fn join(&mut self, next: Self) -> Result<(), Self> {
-        let related = match (&self.owner, &next.owner) {
-            (Owner::Piece(ours), Owner::Piece(theirs)) => Arc::ptr_eq(ours, theirs),
-            (Owner::Caller, Owner::Caller) => true,
+        let related = match (&self.keeper, &next.keeper) {
+            (Some(ours), Some(theirs)) => Arc::ptr_eq(ours, theirs),
+            (None, None) => self.align == 0 && next.align == 0,
             _ => false,
         };
         if !related || self.start.as_ptr().wrapping_add(self.len) != next.start.as_ptr() {
@@ -222,7 +206,7 @@ impl Deref for Block {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        // SAFETY: the owner keeps these initialised bytes alive, and nothing else writes them.
+        // SAFETY: the block or its keeper keeps these initialised bytes alive, and nothing else writes them.
         unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 }
@@ -231,7 +215,7 @@ impl DerefMut for Block {
     /// Panics if the block came from [`Block::from_bytes`].
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        assert!(!matches!(self.owner, Owner::ReadOnly(_)), "this block is read-only");
+        assert!(!matches!(self.keeper.as_deref(), Some(Keeper::ReadOnly(_))), "this block is read-only");
         // SAFETY: as for `deref`, and no other block overlaps a writable one.
         unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }

@@ -3,7 +3,9 @@
 mod block;
 mod data;
 mod layout;
+mod prefetch;
 
 pub use block::Block;
 pub use data::Data;
 pub use layout::Layout;
+pub use prefetch::{Access, prefetch};

@@ -8,6 +8,8 @@ use std::{ptr, slice};
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
+use crate::memory::{Access, prefetch};
+
 /// A mapping of a sealed memory file. A page costs memory only once it is touched.
 pub struct Region {
     start: *mut u8,
@@ -78,14 +80,13 @@ impl Region {
     /// Starts to take the line at `offset` from other cores, so that a later write does not wait for it.
     #[inline]
     pub fn claim(&self, offset: usize) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch is only a hint, whatever the address, and every x86-64 processor accepts this one.
-        unsafe {
-            let line = self.start.wrapping_add(offset);
-            std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly));
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        let _ = offset;
+        prefetch(self.start.wrapping_add(offset), Access::Write);
+    }
+
+    /// Starts to fetch the line at `offset`, so that a later read does not wait for it.
+    #[inline]
+    pub fn fetch(&self, offset: usize) {
+        prefetch(self.start.wrapping_add(offset), Access::Read);
     }
 
     #[inline]

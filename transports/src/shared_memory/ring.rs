@@ -21,6 +21,8 @@ const LINE: usize = 64;
 const HEADER: usize = 8;
 /// How far ahead the writer claims lines. Without that, each record of a burst waits for a line from the reader's core.
 const CLAIM_AHEAD: u64 = 6 * LINE as u64;
+/// The same for a reader that is behind.
+const FETCH_AHEAD: u64 = 4 * LINE as u64;
 
 /// The offset of the position before which the reader needs nothing. The writer looks only when it runs out of room.
 const CONSUMED: usize = 0;
@@ -207,6 +209,9 @@ impl Reader {
             let (at, len) = (self.cursor, length as usize);
             if len <= self.max_record && span(len) <= at.left_in_lap() {
                 self.cursor = at.after(len);
+                if taken > 0 {
+                    self.memory.fetch(Cursor { position: self.cursor.position + FETCH_AHEAD, ..at }.offset());
+                }
                 // SAFETY: the header published these bytes, and the writer leaves them alone until `CONSUMED` has
                 // passed them.
                 unsafe { self.memory.read(at.offset() + HEADER, len, &mut sink) };

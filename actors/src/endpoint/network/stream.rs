@@ -20,7 +20,7 @@ pub(in crate::endpoint) struct Outflow {
 }
 
 impl Outflow {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, head: &[u8], body: &[u8]) {
         self.bytes.extend_from_slice(head);
         self.bytes.extend_from_slice(body);

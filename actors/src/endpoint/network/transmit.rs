@@ -27,12 +27,15 @@ impl Network {
     /// A message has been pushed: sends it now if it is alone, or holds it for more to share its packet.
     #[inline]
     pub fn pace(&mut self, urgent: bool, node: &mut Node) {
-        let (now, (turn, time)) = (node.now(), self.last_send);
-        self.last_send = (node.turns, now);
-        if urgent || turn != node.turns || now - time > BURST_GAP || self.outflow.unsent() >= BURST_BYTES {
+        let mut leaves = urgent || self.outflow.unsent() >= BURST_BYTES;
+        if !self.holding {
+            let (now, (turn, time)) = (node.now(), self.last_send);
+            self.last_send = (node.turns, now);
+            leaves |= turn != node.turns || now - time > BURST_GAP;
+        }
+        if leaves {
             node.flush_endpoint(self.endpoint);
-        } else if !self.holding {
-            self.holding = true;
+        } else if !std::mem::replace(&mut self.holding, true) {
             node.flush_at_next_wait(self.endpoint);
         }
     }
