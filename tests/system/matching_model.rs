@@ -148,14 +148,14 @@ impl Trial {
         let (source, tag) = (self.random.u32(..RANKS), TAGS[self.random.usize(..TAGS.len())]);
         let message = Message { id: self.sent, source, tag, len: self.random.usize(..2 * EAGER_LIMIT) };
         self.sent += 1;
-        let send = Send {
+        let mut send = Send {
             envelope: Envelope { context: 0, tag, stamp: message.id },
             element: Element::BYTES.name,
             payload: Payload::Given(Block::from_vec(message.bytes())),
             synchronous: self.random.u8(..4) == 0,
             urgent: true,
         };
-        self.nodes[source as usize].send(Call::here("send"), 0, send);
+        self.nodes[source as usize].send(Call::here("send"), 0, &mut send);
         self.settle(1);
         self.model.offer(message);
     }
@@ -170,7 +170,7 @@ impl Trial {
         self.nodes[0].receive(
             Call::here("recv"),
             0,
-            Receive { selector, element: Element::BYTES, target, tolerates: 0 },
+            &mut Receive { selector, element: Element::BYTES, target, tolerates: 0 },
         )
     }
 

@@ -57,6 +57,12 @@ impl Inboxes {
         InProcess { profile, rank, inboxes: self.clone(), spare: Queue::default(), rung: Vec::new() }
     }
 
+    /// Whether anything waits for `rank`.
+    #[inline]
+    pub fn has_mail(&self, rank: u32) -> bool {
+        self.0[rank as usize].filled.load(Ordering::Acquire)
+    }
+
     /// Has `bell` woken whenever the inbox of `rank` stops being empty. Only the first bell for a rank counts.
     pub fn set_bell(&self, rank: u32, bell: Waker) {
         self.0[rank as usize].bell.get_or_init(|| bell);
@@ -127,6 +133,6 @@ impl Medium for InProcess {
     }
 
     fn park(&mut self, _: &mut dyn FnMut(BorrowedFd<'_>)) -> bool {
-        !self.inboxes.0[self.rank as usize].filled.load(Ordering::Acquire)
+        !self.inboxes.has_mail(self.rank)
     }
 }

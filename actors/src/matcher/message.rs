@@ -104,12 +104,25 @@ impl Receive {
         }
     }
 
+    /// Copies what fits of a message to the receive's buffer, or gives it a new buffer that holds the message.
     #[inline(always)]
-    pub(super) fn fill(self, bytes: &[u8]) -> Data {
-        let align = self.element.align as usize;
-        let Some(mut data) = self.into_buffer() else { return Block::copy_of(bytes, align).into() };
-        data.write(0, &bytes[..bytes.len().min(data.len())]);
-        data
+    pub(super) fn store(&mut self, bytes: &[u8]) {
+        match &mut self.target {
+            Target::Into(data) | Target::Truncate(data) => data.write(0, &bytes[..bytes.len().min(data.len())]),
+            target => *target = Target::Into(Block::copy_of(bytes, self.element.align as usize).into()),
+        }
+    }
+
+    /// The buffer that [`Receive::store`] has filled.
+    #[inline(always)]
+    pub(super) fn take_data(&mut self) -> Data {
+        self.take().into_buffer().unwrap_or_default()
+    }
+
+    #[inline]
+    pub(super) fn fill(mut self, bytes: &[u8]) -> Data {
+        self.store(bytes);
+        self.take_data()
     }
 
     #[inline]

@@ -243,8 +243,8 @@ impl Matcher {
         let receive = &mut node.requests.get(request).receive;
         let takes = receive.stores() && receive.suits(summary);
         if takes {
-            let data = receive.take().fill(bytes);
-            node.requests.complete(request, Outcome::Received(*summary, data));
+            receive.store(bytes);
+            node.requests.complete_with(request, |receive| Outcome::Received(*summary, receive.take_data()));
         }
         takes
     }

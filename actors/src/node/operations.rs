@@ -1,20 +1,21 @@
 //! What a program does with its node: post operations, collect them, and end.
 
+use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use twinrail_transports::memory::Data;
+
 use super::{Alarm, Call, INTERNAL_CONTEXT, Node, Outcome, Place, RequestId, Subject};
-use crate::{ErrorKind, Receive, Send, endpoint, matcher};
+use crate::{ErrorKind, Receive, Send, Summary, endpoint, matcher};
 
 impl Node {
     /// Adds a request, and fails it at once if the node takes no more work.
     #[inline(always)]
     fn post_request(&mut self, call: Call, subject: Subject, start: impl FnOnce(&mut Self, RequestId)) -> RequestId {
         let request = self.requests.add(call, subject);
-        if self.closed && (self.fatal.is_some() || !subject.is_internal()) {
-            self.requests.complete(request, self.fatal.clone().unwrap_or(ErrorKind::Finalized).into());
-        } else {
+        if !(self.closed && self.refuses(request)) {
             self.time_has_passed();
             start(self, request);
             self.settle();
@@ -22,25 +23,43 @@ impl Node {
         request
     }
 
+    #[cold]
+    fn refuses(&mut self, request: RequestId) -> bool {
+        let refused = self.fatal.is_some() || !self.requests.get(request).subject.is_internal();
+        if refused {
+            self.requests.complete(request, self.fatal.clone().unwrap_or(ErrorKind::Finalized).into());
+        }
+        refused
+    }
+
     /// Posts a send to a rank of the world, and takes its payload unless the node refuses it.
     #[inline(always)]
     pub fn send(&mut self, call: Call, to: u32, send: &mut Send<'_>) -> RequestId {
         let subject = Subject::Send { context: send.envelope.context, to, tag: send.envelope.tag };
-        self.post_request(call, subject, |node, request| {
-            let endpoint = node.endpoint(to);
-            node.tell(endpoint, endpoint::Posting { request, send });
-        })
+        self.post_request(
+            call,
+            subject,
+            #[inline(always)]
+            |node, request| {
+                let endpoint = node.endpoint(to);
+                node.tell(endpoint, endpoint::Posting { request, send });
+            },
+        )
     }
 
     /// Posts a receive or a probe, and takes its buffer unless the node refuses it.
     #[inline(always)]
     pub fn receive(&mut self, call: Call, context: u64, receive: &mut Receive) -> RequestId {
-        self.post_request(call, Subject::Receive { context, selector: receive.selector }, |node, request| {
-            let matcher = node.matcher(context);
-            // The entry's last receive gave up its buffer when it ended.
-            std::mem::forget(std::mem::replace(&mut node.requests.get(request).receive, receive.take()));
-            node.tell(matcher, matcher::Post(request));
-        })
+        self.post_request(
+            call,
+            Subject::Receive { context, selector: receive.selector },
+            #[inline(always)]
+            |node, request| {
+                let matcher = node.matcher(context);
+                mem::swap(&mut node.requests.get(request).receive, receive);
+                node.tell(matcher, matcher::Post(request));
+            },
+        )
     }
 
     /// Posts a request that completes after `span`, on the node's clock.
@@ -94,6 +113,24 @@ impl Node {
     #[inline(always)]
     pub fn take(&mut self, request: RequestId) -> Option<Outcome> {
         self.requests.take(request)
+    }
+
+    /// The same for a request that has received a message: moves its data to `into`, which is empty, and reads its
+    /// summary. Any other outcome stays.
+    #[inline(always)]
+    pub fn take_received<R>(&mut self, id: RequestId, into: &mut Data, read: impl FnOnce(&Summary) -> R) -> Option<R> {
+        let Some(Outcome::Received(summary, data)) = &mut self.requests.get(id).outcome else { return None };
+        debug_assert!(into.is_empty());
+        let read = read(summary);
+        mem::swap(data, into);
+        self.forget(id);
+        Some(read)
+    }
+
+    /// Frees a completed request whose outcome owns nothing.
+    #[inline(always)]
+    pub fn forget(&mut self, request: RequestId) {
+        mem::forget(self.requests.vacate(request).take());
     }
 
     /// Has `waker` woken when the pending request completes. A waiter that `drives` would run the node if woken.

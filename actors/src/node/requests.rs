@@ -98,7 +98,7 @@ pub(crate) struct Request {
     pub place: Place,
     /// A receive's arguments, until it has matched.
     pub receive: Receive,
-    outcome: Option<Outcome>,
+    pub outcome: Option<Outcome>,
     abandoned: bool,
     vacant: bool,
     /// Whether the observer has been told that it is awaited.
@@ -181,10 +181,16 @@ impl Requests {
 
     #[inline(always)]
     pub fn complete(&mut self, id: RequestId, outcome: Outcome) {
+        self.complete_with(id, |_| outcome);
+    }
+
+    /// The same, with an outcome that is made where it is kept, perhaps of the request's own buffer.
+    #[inline(always)]
+    pub fn complete_with(&mut self, id: RequestId, outcome: impl FnOnce(&mut Receive) -> Outcome) {
         let request = &mut self.table[id.0 as usize];
         debug_assert!(request.outcome.is_none());
         // There was no outcome. Forgetting that spares the hot path the code to drop one.
-        mem::forget(request.outcome.replace(outcome));
+        mem::forget(request.outcome.replace(outcome(&mut request.receive)));
         if request.waker.is_some() || request.abandoned || self.observer.is_some() {
             self.notify(id);
         }
@@ -219,11 +225,17 @@ impl Requests {
 
     #[inline(always)]
     pub fn take(&mut self, id: RequestId) -> Option<Outcome> {
-        let request = &mut self.table[id.0 as usize];
-        request.outcome.as_ref()?;
-        request.vacant = true;
+        self.outcome(id)?;
+        self.vacate(id).take()
+    }
+
+    /// Frees a completed request's entry, and returns its outcome for the caller to take.
+    #[inline(always)]
+    pub fn vacate(&mut self, id: RequestId) -> &mut Option<Outcome> {
         self.vacant.push(id.0);
-        request.outcome.take()
+        let request = self.get(id);
+        request.vacant = true;
+        &mut request.outcome
     }
 
     #[inline(always)]

@@ -56,8 +56,8 @@ pub struct Malformed;
 /// A frame's encoding, up to its body.
 #[derive(Clone, Copy, Debug)]
 pub struct Head {
-    bytes: [u8; Self::MAX],
-    len: usize,
+    words: [[u8; 8]; Self::MAX / 8],
+    count: usize,
 }
 
 impl Head {
@@ -67,20 +67,18 @@ impl Head {
     #[inline(always)]
     fn new<const N: usize>(kind: u8, flag: u8, element: u16, words: [u64; N], body: &[u8]) -> (Self, &[u8]) {
         let prefix = u64::from(kind) | u64::from(flag) << 8 | u64::from(element) << 16 | (body.len() as u64) << 32;
-        let mut bytes = [0; Self::MAX];
-        for (place, word) in bytes.as_chunks_mut().0.iter_mut().zip([prefix].into_iter().chain(words)) {
-            *place = word.to_le_bytes();
-        }
-        (Self { bytes, len: 8 + 8 * N }, body)
+        let word = |index: usize| if index == 0 { prefix } else { words.get(index - 1).copied().unwrap_or(0) };
+        let words = [word(0), word(1), word(2), word(3), word(4), word(5)].map(u64::to_le_bytes);
+        (Self { words, count: 1 + N }, body)
     }
 
     /// Writes the head at the start of `into`, and returns the rest.
     #[inline]
     pub(crate) fn write<'a>(&self, into: &'a mut [u8]) -> &'a mut [u8] {
-        let (head, rest) = into.split_at_mut(self.len);
-        // An eager message's head has a fixed length, which compiles to two moves instead of a call.
+        let (head, rest) = into.split_at_mut(self.len());
+        // An eager message's head has a fixed length, which compiles to moves instead of a call.
         match <&mut [u8; 32]>::try_from(&mut *head) {
-            Ok(head) => head.copy_from_slice(&self.bytes[..32]),
+            Ok(head) => head.copy_from_slice(self.words[..4].as_flattened()),
             Err(_) => head.copy_from_slice(self),
         }
         rest
@@ -92,7 +90,7 @@ impl Deref for Head {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        &self.bytes[..self.len]
+        self.words[..self.count].as_flattened()
     }
 }
 
@@ -134,7 +132,7 @@ impl<'a> Frame<'a> {
     /// The head of a [`Frame::Fragment`] whose `len` bytes the caller appends.
     pub(crate) fn fragment_head(id: u64, offset: u64, len: u32) -> Head {
         let (mut head, _) = Frame::Fragment { id, offset, bytes: &[] }.encode();
-        head.bytes[4..8].copy_from_slice(&len.to_le_bytes());
+        head.words[0][4..].copy_from_slice(&len.to_le_bytes());
         head
     }
 

@@ -4,6 +4,8 @@
 //! renews a [`Lease`]; when that lapses, the process's `standby` thread runs the node instead. Wakers, and so the
 //! collectives in the `background`, run only once the lock is released.
 
+#[cfg_attr(not(target_os = "linux"), path = "portable_alarm.rs")]
+mod alarm;
 mod background;
 mod lease;
 mod pacing;
@@ -29,6 +31,7 @@ use spin::mutex::{SpinMutex, SpinMutexGuard};
 pub(crate) use standby::Standby;
 use twinrail_actors::{Clock, Deferred, ErrorKind, Node, Notice, RequestId, Time};
 use twinrail_transports::Sweep;
+use twinrail_transports::in_process::Inboxes;
 
 use crate::Settings;
 use crate::observe::Observation;
@@ -54,7 +57,7 @@ pub(crate) enum Mode {
     /// Its media name descriptors, which the standby watches.
     Process(polling::Poller),
     /// Its inbox rings [`Driver::bell`].
-    Task,
+    Task(Inboxes),
     /// It does not: a simulator runs it, and its requests only wait.
     Manual,
 }
@@ -104,7 +107,7 @@ impl Driver {
         let (settings, identity) = (node.settings().clone(), node.identity());
         let (rank, size) = (identity.rank as usize, identity.size as usize);
         let state = State {
-            spin: Spin::new(!node.card().rails.is_empty()),
+            spin: Spin::new(&mode, !node.card().rails.is_empty()),
             node,
             lease: Lease::Idle,
             baton: None,
@@ -132,7 +135,12 @@ impl Driver {
 
     #[inline(always)]
     fn lock(&self) -> Entered<'_> {
-        Entered { driver: self, state: Some(self.state.try_lock().unwrap_or_else(|| self.contend())) }
+        Entered { driver: self, state: Some(self.guard()) }
+    }
+
+    #[inline(always)]
+    fn guard(&self) -> SpinMutexGuard<'_, State> {
+        self.state.try_lock().unwrap_or_else(|| self.contend())
     }
 
     #[cold]
@@ -211,7 +219,7 @@ impl Wake for Bell {
 /// The locked node. Dropping this unlocks it, and then runs what the node has deferred.
 pub(crate) struct Entered<'a> {
     driver: &'a Driver,
-    /// `None` only while it is dropped.
+    /// `None` once it has been unlocked.
     state: Option<SpinMutexGuard<'a, State>>,
 }
 
@@ -219,6 +227,22 @@ impl Entered<'_> {
     #[inline(always)]
     fn state(&mut self) -> &mut State {
         self.state.as_mut().expect("the lock is held")
+    }
+
+    #[inline(always)]
+    fn unlock(&mut self) {
+        if self.state.as_ref().is_some_and(|state| state.node.has_deferred()) {
+            self.unlock_and_run_deferred();
+        }
+        self.state = None;
+    }
+
+    /// Runs the deferred work and then `act` without the lock, and takes the lock again.
+    #[inline]
+    fn unlocked(&mut self, act: impl FnOnce()) {
+        self.unlock();
+        act();
+        self.state = Some(self.driver.guard());
     }
 
     #[inline(never)]
@@ -250,8 +274,6 @@ impl DerefMut for Entered<'_> {
 impl Drop for Entered<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.has_deferred() {
-            self.unlock_and_run_deferred();
-        }
+        self.unlock();
     }
 }

@@ -5,11 +5,13 @@ use std::time::Duration;
 use twinrail_actors::{Clock, Node, Time};
 use twinrail_transports::Sweep;
 
+use super::Mode;
+use super::standby::{Standby, TICK};
+use crate::launch::variable;
+
 /// One turn in so many also looks at quiet inputs.
 const QUIET_EVERY: u32 = 8;
-const SWEEP_ALL_EVERY: Duration = Duration::from_millis(1);
-
-/// The turns between two returns to the executor double up to this many times the first, which take about two microseconds.
+/// The turns between two returns to the executor take about two microseconds at first, and double up to this factor.
 const LONGEST_BURST: u32 = 4;
 /// How long a waiter polls before it offers its core, to learn whether anyone wants it.
 const OFFER_AFTER: Duration = Duration::from_micros(30);
@@ -17,10 +19,12 @@ const OFFER_AFTER: Duration = Duration::from_micros(30);
 const TAKEN: Duration = Duration::from_micros(2);
 /// The offers in a row that nobody must take before the core counts as ours again.
 const CROWDED_OFFERS: u32 = 8;
-/// A yield that takes this long went to a thread that computes. Sleeping gets the core back sooner, so waiters then
-/// sleep at once for a while.
+/// A yield that takes this long went to a stranger that computes. Sleeping gets the core back sooner, so for a while
+/// waiters sleep where they would have yielded.
 const HOGGED: Duration = Duration::from_millis(1);
-const HOGGED_FOR: Duration = Duration::from_millis(20);
+const HOGGED_FOR: Duration = Duration::from_millis(100);
+/// The most ranks to a core by which a crowded host stretches the spin and the standby's tick.
+const MOST_STRETCH: u32 = 16;
 
 /// What a waiter does after a burst of turns that brought nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,31 +37,42 @@ pub(super) enum Pause {
 pub(super) struct Spin {
     turns: u32,
     turns_at_renewal: u32,
-    sweep_all_at: Time,
+    /// When a turn next looks everywhere and puts the standby's tick off; never, in a task.
+    chores_at: Time,
     /// A power of two. Every second such burst reads the clock.
     first_burst: u32,
     burst: u32,
     /// When a waiter first found nothing, and when it next offers its core. Activity clears this.
     idle: Option<(Time, Time)>,
+    /// The ranks to a core on this host, if the launcher has said so; otherwise 1.
+    sharing: u32,
+    /// The offers left until the core counts as ours.
     crowded: u32,
     hogged_until: Time,
     /// The sends in a row that were awaited, and so flushed, with no turn between them.
     pub flushes: u32,
 }
 
+fn ranks_to_a_core() -> Option<u32> {
+    let read = |name| std::env::var(name).ok()?.parse::<u32>().ok().filter(|&count| count > 0);
+    Some(read(variable::LOCAL_SIZE)?.div_ceil(read(variable::LOCAL_CORES)?).min(MOST_STRETCH))
+}
+
 impl Spin {
     /// On a `network`, each turn is a system call.
-    pub fn new(network: bool) -> Self {
-        let (first_burst, start) = (if network { 8 } else { 256 }, Time::default());
+    pub fn new(mode: &Mode, network: bool) -> Self {
+        let (first_burst, process) = (if network { 8 } else { 256 }, matches!(mode, Mode::Process(_)));
+        let sharing = process.then(ranks_to_a_core).flatten().unwrap_or(1);
         Self {
             turns: 0,
             turns_at_renewal: 0,
-            sweep_all_at: start,
+            chores_at: if process { Time(0) } else { Time::NEVER },
             first_burst,
             burst: first_burst,
             idle: None,
-            crowded: 0,
-            hogged_until: start,
+            sharing,
+            crowded: sharing - 1,
+            hogged_until: Time(0),
             flushes: 0,
         }
     }
@@ -66,14 +81,11 @@ impl Spin {
     #[inline]
     pub fn turn(&mut self, node: &mut Node) -> bool {
         (self.turns, self.flushes) = (self.turns.wrapping_add(1), 0);
-        let progressed = if self.turns & (2 * self.first_burst - 1) == 0 {
+        let period = if self.crowded > 0 { QUIET_EVERY } else { 2 * self.first_burst };
+        let progressed = if self.turns & (period - 1) == 0 {
             self.timed_turn(node)
         } else {
-            node.turn(if self.turns.is_multiple_of(QUIET_EVERY) || self.crowded > 0 {
-                Sweep::Quiet
-            } else {
-                Sweep::Busy
-            })
+            node.turn(if self.turns.is_multiple_of(QUIET_EVERY) { Sweep::Quiet } else { Sweep::Busy })
         };
         if progressed {
             self.refresh();
@@ -82,13 +94,14 @@ impl Spin {
     }
 
     #[inline(never)]
-    pub fn timed_turn(&mut self, node: &mut Node) -> bool {
-        let now = Clock::Real.now();
-        let all = self.sweep_all_at <= now;
-        if all {
-            self.sweep_all_at = now + SWEEP_ALL_EVERY;
+    fn timed_turn(&mut self, node: &mut Node) -> bool {
+        let (now, tick) = (Clock::Real.now(), TICK * self.sharing);
+        let chores = self.chores_at <= now;
+        if chores {
+            self.chores_at = now + tick * 3 / 4;
+            Standby::get().put_off_tick(now + tick);
         }
-        let progressed = node.turn(if all { Sweep::All } else { Sweep::Quiet });
+        let progressed = node.turn(if chores { Sweep::All } else { Sweep::Quiet });
         node.expire(now);
         progressed
     }
@@ -113,11 +126,12 @@ impl Spin {
 
     pub fn pause(&mut self, patience: Duration, now: Time) -> Pause {
         let (since, offer_at) = self.idle.get_or_insert((now, now + OFFER_AFTER));
+        let (offer, hogged) = (self.crowded > 0 || *offer_at <= now, now < self.hogged_until);
         self.burst = (2 * self.burst).min(LONGEST_BURST * self.first_burst);
-        if now - *since >= patience || now < self.hogged_until {
+        if now - *since >= patience.saturating_mul(self.sharing) || offer && hogged {
             self.burst = 1;
             Pause::Sleep
-        } else if self.crowded > 0 || *offer_at <= now {
+        } else if offer {
             *offer_at = now + OFFER_AFTER;
             Pause::Yield
         } else {
@@ -126,14 +140,13 @@ impl Spin {
     }
 
     /// The core was offered at `start`, and is ours again.
-    pub fn yielded(&mut self, start: Time, now: Time) {
-        self.crowded = if now - start >= TAKEN { CROWDED_OFFERS } else { self.crowded.saturating_sub(1) };
-        if now - start >= HOGGED {
-            self.hogged_until = now + HOGGED_FOR;
+    pub fn yielded(&mut self, start: Time) {
+        if self.sharing == 1 {
+            let now = Clock::Real.now();
+            self.crowded = if now - start >= TAKEN { CROWDED_OFFERS } else { self.crowded.saturating_sub(1) };
+            if now - start >= HOGGED {
+                (self.hogged_until, self.crowded) = (now + HOGGED_FOR, 0);
+            }
         }
-    }
-
-    pub fn is_crowded(&self) -> bool {
-        self.crowded > 0
     }
 }

@@ -1,15 +1,15 @@
 //! A request in the node, as a future: what every public request type is made of.
 
-use std::mem;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker, ready};
+use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
 use twinrail_actors::{Call, ErrorKind, Node, Outcome, RequestId};
+use twinrail_transports::memory::Data;
 
 use super::Role;
-use crate::{Comm, Error, Result};
+use crate::{Comm, Error, Result, Status};
 
 /// Dropping it abandons the request: a send goes on, and a receive's message waits for another receive.
 ///
@@ -39,7 +39,7 @@ impl Comm {
         if !matches!(entered.outcome(id), Some(Outcome::Sent(None))) || entered.is_holding() {
             return Some(id);
         }
-        mem::forget(entered.take(id));
+        entered.forget(id);
         entered.state().spin.refresh();
         None
     }
@@ -77,15 +77,32 @@ impl Posted {
     pub fn poll_outcome(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
         let Some(comm) = &self.comm else { return Poll::Ready(Outcome::Sent(None)) };
         let id = self.id.expect("a request gives its result once");
-        let mut entered = ready!(comm.driver().poll(id, comm.role(), &mut self.spins, cx.waker()));
+        let mut entered = comm.driver().enter(comm.role());
+        if !entered.poll(id, comm.role(), &mut self.spins, cx.waker()) {
+            return Poll::Pending;
+        }
         self.id = None;
         Poll::Ready(entered.take(id).expect("the request has completed"))
     }
 
+    /// Waits for a receive, and moves the data that holds its message to `into`, which is empty. Any other outcome is
+    /// left for [`Posted::poll_outcome`].
+    #[inline(always)]
+    pub fn poll_received(&mut self, cx: &mut Context<'_>, into: &mut Data) -> Poll<Option<Status>> {
+        let (Some(id), Some(comm)) = (self.id, &self.comm) else { return Poll::Ready(None) };
+        let mut entered = comm.driver().enter(comm.role());
+        if !entered.poll(id, comm.role(), &mut self.spins, cx.waker()) {
+            return Poll::Pending;
+        }
+        Poll::Ready(entered.take_received(id, into, |summary| comm.status(summary)).inspect(|_| self.id = None))
+    }
+
     /// Waits for the request to end but leaves its outcome, so that a receive which is then dropped loses no message.
     pub fn poll_ended(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        if let (Some(id), Some(comm)) = (self.id, &self.comm) {
-            ready!(comm.driver().poll(id, comm.role(), &mut self.spins, cx.waker()));
+        if let (Some(id), Some(comm)) = (self.id, &self.comm)
+            && !comm.driver().enter(comm.role()).poll(id, comm.role(), &mut self.spins, cx.waker())
+        {
+            return Poll::Pending;
         }
         self.ended().map_or(Poll::Pending, Poll::Ready)
     }
@@ -108,7 +125,7 @@ impl Posted {
     /// Returns whether a poll would now be ready, and otherwise has `waker` woken when it would. Does not run the node.
     #[inline]
     pub fn watch(&mut self, waker: Option<&Waker>) -> bool {
-        self.id().is_none_or(|id| {
+        self.id.is_none_or(|id| {
             self.comm().with_node(|node| {
                 let done = node.is_done(id);
                 if let Some(waker) = waker.filter(|_| !done) {

@@ -13,13 +13,13 @@ use parking_lot::Mutex;
 use polling::{Event, Events};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::sync::Notify;
 use twinrail_actors::{Clock, ErrorKind, Node, Time};
 use twinrail_transports::Sweep;
 
+use super::alarm::Alarm;
 use super::{Driver, Entered, Lease, Mode};
 
-const TICK: Duration = Duration::from_millis(1);
+pub(super) const TICK: Duration = Duration::from_millis(1);
 /// How long it keeps polling a process's node after something came, since more of a transfer usually follows.
 const LINGER: Duration = Duration::from_micros(10);
 /// How long it serves one node before it looks after its other duties.
@@ -30,29 +30,35 @@ static STANDBY: LazyLock<Standby> = LazyLock::new(|| {
     let body = move || {
         let system = System::new();
         _ = started.send(Arbiter::current());
-        system.block_on(async { Standby::get().keep_watch().await })
+        system.block_on(Standby::get().alarm.listen(|| Standby::get().ring())).expect("the standby can wait");
     };
-    thread::Builder::new().name("twinrail-standby".into()).spawn(body).expect("the standby thread starts");
+    thread::Builder::new().name("twinrail-standby".into()).spawn(body).expect("the standby's thread starts");
     Standby {
         arbiter: arbiter.recv().expect("the standby's runtime starts"),
-        duties: Mutex::default(),
-        alert: Notify::new(),
+        duties: Mutex::new(Duties {
+            roster: Vec::new(),
+            tick_at: Time::NEVER,
+            deadlines: BTreeMap::new(),
+            alarm_at: Time::NEVER,
+        }),
+        alarm: Alarm::new().expect("the standby gets a timer"),
     }
 });
 
 pub(crate) struct Standby {
     pub arbiter: ArbiterHandle,
     duties: Mutex<Duties>,
-    alert: Notify,
+    alarm: Alarm,
 }
 
-#[derive(Default)]
 struct Duties {
     /// The nodes to visit at the next tick, and when that is.
     roster: Vec<Weak<Driver>>,
-    tick_at: Option<Time>,
+    tick_at: Time,
     /// The key's second part only makes it unique.
     deadlines: BTreeMap<(Time, usize), Weak<Driver>>,
+    /// When the alarm is set to ring. While it rings, the start of time, since it is set again afterwards.
+    alarm_at: Time,
 }
 
 impl Standby {
@@ -63,9 +69,17 @@ impl Standby {
     pub(super) fn enrol(&self, driver: Weak<Driver>) {
         let mut duties = self.duties.lock();
         duties.roster.push(driver);
-        if duties.tick_at.is_none() {
-            duties.tick_at = Some(Clock::Real.now() + TICK);
-            self.alert.notify_one();
+        if duties.tick_at == Time::NEVER {
+            duties.tick_at = Clock::Real.now() + TICK;
+            self.advance_alarm(&mut duties);
+        }
+    }
+
+    /// The only leased node is being run, so the next tick can wait until `time`. A tick takes a busy rank's core for several microseconds.
+    pub(super) fn put_off_tick(&self, time: Time) {
+        if let Some(mut duties) = self.duties.try_lock().filter(|it| it.roster.len() == 1 && it.alarm_at > Time(0)) {
+            duties.tick_at = time;
+            self.set_alarm(&mut duties);
         }
     }
 
@@ -74,32 +88,34 @@ impl Standby {
         duties.deadlines.remove(&(instead_of, key));
         if deadline != Time::NEVER {
             duties.deadlines.insert((deadline, key), driver.me.clone());
-            self.alert.notify_one();
+            self.advance_alarm(&mut duties);
         }
     }
 
-    async fn keep_watch(&self) {
-        loop {
-            let now = Clock::Real.now();
-            if self.duties.lock().tick_at.is_some_and(|time| time <= now + TICK / 2) {
-                self.tick();
-            }
-            while let Some(driver) = self.next_due(now) {
-                driver.upgrade().inspect(|driver| _ = driver.serve_unless_leased());
-            }
-            let next = {
-                let duties = self.duties.lock();
-                duties.deadlines.keys().next().map(|&(time, _)| time).into_iter().chain(duties.tick_at).min()
-            };
-            match next {
-                // The runtime rounds a sleep up to its next millisecond.
-                Some(time) => {
-                    let span = (time - Clock::Real.now()).saturating_sub(TICK / 2).max(Duration::from_micros(1));
-                    _ = tokio::time::timeout(span, self.alert.notified()).await;
-                }
-                None => self.alert.notified().await,
-            }
+    fn advance_alarm(&self, duties: &mut Duties) {
+        if duties.next() < duties.alarm_at {
+            self.set_alarm(duties);
         }
+    }
+
+    fn set_alarm(&self, duties: &mut Duties) {
+        duties.alarm_at = duties.next();
+        self.alarm.set((duties.alarm_at != Time::NEVER).then(|| duties.alarm_at - Clock::Real.now()));
+    }
+
+    fn ring(&self) {
+        let (now, tick_at) = (Clock::Real.now(), {
+            let mut duties = self.duties.lock();
+            duties.alarm_at = Time(0);
+            duties.tick_at
+        });
+        if tick_at <= now {
+            self.tick();
+        }
+        while let Some(driver) = self.next_due(now) {
+            driver.upgrade().inspect(|driver| _ = driver.serve_unless_leased());
+        }
+        self.set_alarm(&mut self.duties.lock());
     }
 
     fn next_due(&self, now: Time) -> Option<Weak<Driver>> {
@@ -121,7 +137,13 @@ impl Standby {
         });
         let mut duties = self.duties.lock();
         duties.roster.append(&mut roster);
-        duties.tick_at = (!duties.roster.is_empty()).then(|| Clock::Real.now() + TICK);
+        duties.tick_at = if duties.roster.is_empty() { Time::NEVER } else { Clock::Real.now() + TICK };
+    }
+}
+
+impl Duties {
+    fn next(&self) -> Time {
+        self.deadlines.keys().next().map_or(self.tick_at, |&(time, _)| time.min(self.tick_at))
     }
 }
 
@@ -183,8 +205,7 @@ impl Driver {
                 self.enrol();
                 return true;
             }
-            drop(entered);
-            entered = self.lock();
+            entered.unlocked(|| {});
             if entered.state().lease != Lease::Serving {
                 return false;
             }

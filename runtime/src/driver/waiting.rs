@@ -5,10 +5,10 @@
 
 use std::mem;
 use std::sync::atomic::Ordering;
-use std::task::{Poll, Waker, ready};
+use std::task::Waker;
 use std::thread;
 
-use twinrail_actors::{Clock, RequestId};
+use twinrail_actors::{Clock, RequestId, Time};
 use twinrail_transports::Sweep;
 
 use super::pacing::Pause;
@@ -21,67 +21,60 @@ const UNLISTED_SPINS: u8 = 16;
 /// Awaiting a send flushes it, but after this many in a row the program is streaming and the sends may share packets.
 const FLUSHED_SENDS: u32 = 8;
 
-impl Driver {
-    /// Polls a request, and returns the locked node once it has completed. `spins` is the request's own count of how
-    /// often in a row it has asked to be polled again.
+impl Entered<'_> {
+    /// Returns whether the request has completed, and the node is then still locked. `spins` is the request's own count
+    /// of how often in a row it has asked to be polled again.
     #[inline(always)]
-    pub(super) fn poll(&self, id: RequestId, role: Role, spins: &mut u8, waker: &Waker) -> Poll<Entered<'_>> {
-        let mut entered = self.enter(role);
-        if !entered.is_done(id) {
-            entered = ready!(self.wait(entered, id, role, spins, waker));
+    pub(super) fn poll(&mut self, id: RequestId, role: Role, spins: &mut u8, waker: &Waker) -> bool {
+        let done = self.is_done(id) || self.drive(id, role, spins, waker);
+        if done {
+            self.state().end_wait(id);
         }
-        entered.state().end_wait(id);
-        Poll::Ready(entered)
+        done
     }
 
     #[inline(never)]
-    fn wait<'a>(
-        &'a self,
-        mut entered: Entered<'a>,
-        id: RequestId,
-        role: Role,
-        spins: &mut u8,
-        waker: &Waker,
-    ) -> Poll<Entered<'a>> {
+    fn drive(&mut self, id: RequestId, role: Role, spins: &mut u8, waker: &Waker) -> bool {
         if role == Role::Active {
-            entered.note_awaited(id);
+            self.note_awaited(id);
         }
         let spun = mem::take(spins);
-        let overtaken = spun > 0 && entered.state().baton.is_some_and(|holder| holder != id);
-        if role == Role::Passive || overtaken || matches!(self.mode, Mode::Manual) {
-            entered.wait(id, waker, role == Role::Active);
-            return Poll::Pending;
+        let overtaken = spun > 0 && self.state().baton.is_some_and(|holder| holder != id);
+        if role == Role::Passive || overtaken || matches!(self.driver.mode, Mode::Manual) {
+            self.wait(id, waker, role == Role::Active);
+            return false;
         }
-        entered.state().baton = Some(id);
+        self.state().baton = Some(id);
         let mut fruitful = false;
         for _ in 0..FRUITFUL_TURNS {
-            fruitful = self.burst(entered.state(), id);
-            if entered.has_deferred() && !entered.is_done(id) {
+            fruitful = self.burst(id);
+            if self.has_deferred() && !self.is_done(id) {
                 // A collective takes its next step here.
-                drop(entered);
-                entered = self.lock();
+                self.unlocked(|| {});
             }
-            if entered.is_done(id) {
-                return Poll::Ready(entered);
+            if self.is_done(id) {
+                return true;
             }
             if !fruitful {
                 break;
             }
         }
         if spun >= UNLISTED_SPINS {
-            entered.wait(id, waker, true);
+            self.wait(id, waker, true);
         }
-        if fruitful || self.pause(entered, id, waker) {
+        if fruitful || self.pause(id, waker) {
             *spins = spun.saturating_add(1);
+            self.unlock();
             waker.wake_by_ref();
         }
-        Poll::Pending
+        false
     }
 
     /// Takes turns until something comes, for as long as nobody else needs the thread or the node.
     #[inline]
-    fn burst(&self, State { node, spin, .. }: &mut State, id: RequestId) -> bool {
-        if matches!(self.mode, Mode::Task) {
+    fn burst(&mut self, id: RequestId) -> bool {
+        let (driver, State { node, spin, .. }) = (self.driver, self.state());
+        if matches!(driver.mode, Mode::Task(_)) {
             return spin.turn(node);
         }
         let alone = node.waiters() <= usize::from(node.is_awaited(id));
@@ -89,7 +82,7 @@ impl Driver {
             if spin.turn(node) {
                 return true;
             }
-            if self.contenders.load(Ordering::Relaxed) > 0 {
+            if driver.contenders.load(Ordering::Relaxed) > 0 {
                 break;
             }
         }
@@ -97,25 +90,22 @@ impl Driver {
     }
 
     /// Nothing has come. Returns `true` if the waiter should poll again, and `false` if it will be woken.
-    fn pause(&self, mut entered: Entered<'_>, id: RequestId, waker: &Waker) -> bool {
-        if matches!(self.mode, Mode::Task) {
-            entered.wait(id, waker, true);
-            drop(entered);
-            self.waiter.register(waker);
-            return self.has_mail();
+    fn pause(&mut self, id: RequestId, waker: &Waker) -> bool {
+        let (driver, state) = (self.driver, self.state());
+        if let Mode::Task(inboxes) = &driver.mode {
+            self.wait(id, waker, true);
+            self.unlock();
+            driver.waiter.register(waker);
+            return inboxes.has_mail(driver.rank as u32);
         }
-        let (state, now) = (entered.state(), Clock::Real.now());
-        match state.spin.pause(self.settings.spin, now) {
-            Pause::None if self.contenders.load(Ordering::Relaxed) == 0 => {}
-            Pause::None | Pause::Yield => {
-                drop(entered);
-                thread::yield_now();
-                self.lock().state().spin.yielded(now, Clock::Real.now());
-            }
-            Pause::Sleep if self.park(&mut state.node) => {
+        let now = Clock::Real.now();
+        match state.spin.pause(driver.settings.spin, now) {
+            Pause::None if driver.contenders.load(Ordering::Relaxed) == 0 => {}
+            Pause::None | Pause::Yield => self.offer_core(now),
+            Pause::Sleep if driver.park(&mut state.node) => {
                 state.node.wait(id, waker, true);
                 state.lease = Lease::Released;
-                self.enrol();
+                driver.enrol();
                 return false;
             }
             Pause::Sleep => _ = state.node.turn(Sweep::All),
@@ -123,10 +113,13 @@ impl Driver {
         true
     }
 
-    fn has_mail(&self) -> bool {
-        !self.lock().park(&mut |_| {})
+    fn offer_core(&mut self, now: Time) {
+        self.unlocked(thread::yield_now);
+        self.state().spin.yielded(now);
     }
+}
 
+impl Driver {
     /// Runs the node once unless the request has completed, and returns whether it has.
     pub(super) fn test(&self, id: RequestId) -> bool {
         if self.enter(Role::Active).is_done(id) {
@@ -145,10 +138,8 @@ impl Driver {
         let State { node, spin, .. } = entered.state();
         if !spin.turn(node) && matches!(self.mode, Mode::Process(_)) {
             let now = Clock::Real.now();
-            if spin.is_crowded() || spin.pause(std::time::Duration::MAX, now) != Pause::None {
-                drop(entered);
-                thread::yield_now();
-                self.lock().state().spin.yielded(now, Clock::Real.now());
+            if spin.pause(std::time::Duration::MAX, now) == Pause::Yield {
+                entered.offer_core(now);
             }
         }
     }

@@ -97,7 +97,7 @@ fn worlds(settings: &Arc<Settings>, owns_process: bool) -> Result<(Vec<Comm>, Ar
     let world = |rank| {
         let identity = Identity { rank, size, job: 0, key: [0; 16], host: String::new(), one_host: true };
         let node = Node::new(identity, settings.clone(), Clock::Real, vec![Box::new(inboxes.medium(rank))]);
-        let driver = Driver::new(node, Mode::Task, ranks.clone());
+        let driver = Driver::new(node, Mode::Task(inboxes.clone()), ranks.clone());
         inboxes.set_bell(rank, driver.bell());
         Comm::world(driver)
     };

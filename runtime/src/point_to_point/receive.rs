@@ -5,12 +5,12 @@ use std::marker::PhantomData;
 use std::task::{Context, Poll, ready};
 
 use bytemuck::Pod;
-use twinrail_actors::{Call, Element, ErrorKind, Outcome, Payload, Receive, Selector, Summary, Target};
+use twinrail_actors::{Call, Element, Outcome, Payload, Receive, Selector, Summary, Target};
 use twinrail_transports::memory::Data;
 
 use super::Cancellation;
 use crate::driver::{Posted, request};
-use crate::{Comm, RecvBuffer, Result, Source, Status, Tag};
+use crate::{Comm, Error, RecvBuffer, Result, Source, Status, Tag};
 
 impl Comm {
     /// Receives the earliest message that fits `from` and `tag`, whatever its length.
@@ -48,7 +48,7 @@ impl Comm {
     }
 
     /// Posts a user's receive or probe. One from `NoRank` completes at once, with a summary whose status is empty.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn receive_as(&self, call: Call, from: Source, tag: Tag, element: Element, target: Target) -> Posted {
         self.receive_tolerating(self.acknowledged_failures(), call, from, tag, element, target)
     }
@@ -93,7 +93,6 @@ pub(super) fn nothing(target: Target) -> Outcome {
 }
 
 /// Waits for a receive, and returns the data that holds its message or else the buffer that it did not use.
-#[inline(always)]
 fn poll_data(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<Cancellation<(Data, Status), Data>>> {
     Poll::Ready(match ready!(posted.poll_outcome(cx)) {
         Outcome::Received(summary, data) => Ok(Cancellation::Completed((data, posted.comm().status(&summary)))),
@@ -103,17 +102,25 @@ fn poll_data(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<Cancellat
     })
 }
 
+/// Waits for a receive, and moves the data that holds its message to `into`.
 #[inline(always)]
-pub(super) fn poll_message(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<(Data, Status)>> {
-    Poll::Ready(match ready!(poll_data(posted, cx))? {
-        Cancellation::Completed(message) => Ok(message),
-        Cancellation::Cancelled(_) => Err(posted.error(ErrorKind::Cancelled)),
-    })
+pub(super) fn poll_message(posted: &mut Posted, cx: &mut Context<'_>, into: &mut Data) -> Poll<Result<Status>> {
+    match ready!(posted.poll_received(cx, into)) {
+        Some(status) => Poll::Ready(Ok(status)),
+        None => poll_failure(posted, cx).map(Err),
+    }
+}
+
+#[cold]
+fn poll_failure(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Error> {
+    posted.poll_outcome(cx).map(|outcome| posted.failure(outcome))
 }
 
 #[inline]
 pub(super) fn poll_vec<T: Pod>(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<(Vec<T>, Status)>> {
-    poll_message(posted, cx).map_ok(|(data, status)| (data.into_block().into_vec(), status))
+    let mut data = Data::default();
+    let status = ready!(poll_message(posted, cx, &mut data))?;
+    Poll::Ready(Ok((data.into_block().into_vec(), status)))
 }
 
 /// A receive that has been posted. Awaiting it gives the message and its [`Status`].
@@ -149,7 +156,7 @@ impl<T: Pod> RecvRequest<T> {
         })
     }
 
-    /// Asks for the same without waiting. The request then ends with [`ErrorKind::Cancelled`], or as it would have.
+    /// Asks for the same without waiting. The request then ends with [`Cancelled`](crate::ErrorKind::Cancelled), or as it would have.
     pub fn request_cancel(&mut self) {
         self.posted.cancel();
     }
@@ -170,14 +177,16 @@ impl<B: RecvBuffer> RecvIntoRequest<B> {
         Self { posted, kept: Some(kept) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn buffer(&mut self, data: Data, len: usize) -> B {
         B::from_data(self.kept.take().expect("a request gives its result once"), data, len, self.posted.comm())
     }
 
     #[inline]
     fn poll_result(&mut self, cx: &mut Context<'_>) -> Poll<Result<(B, Status)>> {
-        poll_message(&mut self.posted, cx).map_ok(|(data, status)| (self.buffer(data, status.len), status))
+        let mut data = Data::default();
+        let status = ready!(poll_message(&mut self.posted, cx, &mut data))?;
+        Poll::Ready(Ok((self.buffer(data, status.len), status)))
     }
 
     /// Withdraws the receive, unless it has matched a message. The buffer comes back either way.
@@ -193,7 +202,7 @@ impl<B: RecvBuffer> RecvIntoRequest<B> {
         })
     }
 
-    /// Asks for the same without waiting. The request then ends with [`ErrorKind::Cancelled`], or as it would have.
+    /// Asks for the same without waiting. The request then ends with [`Cancelled`](crate::ErrorKind::Cancelled), or as it would have.
     pub fn request_cancel(&mut self) {
         self.posted.cancel();
     }

@@ -84,7 +84,8 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
 
 /// Waits for a receive of a value, and decodes it.
 pub(super) fn poll_value<T: DeserializeOwned>(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<(T, Status)>> {
-    let (data, status) = ready!(poll_message(posted, cx))?;
+    let mut data = twinrail_transports::memory::Data::default();
+    let status = ready!(poll_message(posted, cx, &mut data))?;
     let (bytes, wanted) = (data.into_block(), type_name::<T>());
     let value = if status == Status::EMPTY {
         let advice = || format!("`NoRank` sends no `{wanted}`; receive an `Option` of it");

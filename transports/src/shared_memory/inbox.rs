@@ -22,6 +22,11 @@ pub const BUSY: usize = 64;
 /// A watched ring with fewer records than this in a period stops being watched.
 const IDLE: usize = 8;
 
+/// A reader at a writer's heels takes each line from it twice. So one that has caught up with this many records in a row
+/// rests for some pauses, about half a microsecond, to let the writer get ahead.
+const STREAM: usize = 4;
+const REST: u32 = 24;
+
 /// For a writer that has pushed records: whether the reader will find them without a post on its board.
 #[inline]
 pub fn will_be_found(ring: &Writer, fences: Lopsided) -> bool {
@@ -90,15 +95,17 @@ pub struct Inbox {
     period: u64,
     ticks: u32,
     awake: bool,
-    /// Whether the last sweep found a record in a watched ring.
-    streaming: bool,
+    /// The records taken from watched rings since this rank last sent one.
+    streak: usize,
+    /// Whether the last sweep emptied them, in the middle of a stream.
+    caught_up: bool,
 }
 
 impl Inbox {
     /// An inbox with no rings, which owns `board`.
     pub fn new(board: Board, fences: Lopsided) -> Self {
         let (sources, watched, due) = Default::default();
-        Self { board, fences, sources, watched, due, period: 0, ticks: 0, awake: false, streaming: false }
+        Self { board, fences, sources, watched, due, period: 0, ticks: 0, awake: false, streak: 0, caught_up: false }
     }
 
     /// Adds the ring from `rank`, and returns its slot.
@@ -139,18 +146,29 @@ impl Inbox {
     /// Hands over a burst from each ring that has news, and returns whether there was any.
     #[inline]
     pub fn sweep(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<bool> {
-        // Looking past a lone record would wait for another line from the writer's core.
-        let (most, mut any) = (if self.streaming { BURST } else { 1 }, false);
-        for &slot in &self.watched {
-            any |= self.sources[slot].drain(most, self.period, sink)? > 0;
+        if self.caught_up {
+            (0..REST).for_each(|_| std::hint::spin_loop());
         }
-        self.streaming = any;
+        // Looking past a lone record would wait for another line from the writer's core.
+        let (most, mut taken) = (if self.streak > 0 { BURST } else { 1 }, 0);
+        for &slot in &self.watched {
+            taken += self.sources[slot].drain(most, self.period, sink)?;
+        }
+        self.streak = self.streak.saturating_add(taken);
+        self.caught_up = self.streak >= STREAM && (1..BURST).contains(&taken);
+        let mut any = taken > 0;
         for group in 0..self.due.len() {
             if self.collect(group) != 0 {
                 any |= self.read_due(group, sink)?;
             }
         }
         Ok(any)
+    }
+
+    /// The rank has sent a record, so what comes next may be the answer and must not wait.
+    #[inline]
+    pub fn expect_answer(&mut self) {
+        (self.streak, self.caught_up) = (0, false);
     }
 
     /// Marks the passing of about a millisecond.

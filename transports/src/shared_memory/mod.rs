@@ -286,6 +286,7 @@ impl Medium for SharedMemory {
         let (&Address::Rank(rank), ..=MAX_PACKET, None) = (batch.to, batch.len, &batch.attachment) else {
             return Err(unsendable(&batch));
         };
+        self.inbox.expect_answer();
         let index = self.index(rank);
         let peer = &mut self.peers[index];
         let settled = match &mut peer.outgoing {

@@ -209,7 +209,7 @@ impl Reader {
             let (at, len) = (self.cursor, length as usize);
             if len <= self.max_record && span(len) <= at.left_in_lap() {
                 self.cursor = at.after(len);
-                if taken > 0 {
+                if taken >= 4 {
                     self.memory.fetch(Cursor { position: self.cursor.position + FETCH_AHEAD, ..at }.offset());
                 }
                 // SAFETY: the header published these bytes, and the writer leaves them alone until `CONSUMED` has
