@@ -49,7 +49,7 @@ fn ways_to_lose(rail: u8) -> [Fault; 7] {
 
 #[test]
 fn losing_either_rail_stalls_messages_briefly_and_it_returns_once_healed() {
-    for (len, rate) in [(8, GBIT / 1000), (256 * KIB, GBIT / 2)] {
+    for (len, rate) in [(8, GBIT / 100), (256 * KIB, GBIT / 2)] {
         for (rail, fault) in [0, 1].into_iter().flat_map(|rail| ways_to_lose(rail).map(|fault| (rail, fault))) {
             println!("{len} bytes, {fault:?}");
             let slow = Fault::rate(rate).lasting(ms(150));

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use fastrand::Rng;
-use futures::future::{Either, FutureExt, LocalBoxFuture, select, try_join, try_join_all};
-use twinrail::{Any, Comm, ErrorKind, Result, Source, Status, Tag, op};
+use futures::future::{Either, FutureExt, LocalBoxFuture, TryFutureExt, select, try_join, try_join_all};
+use twinrail::{Any, Cancellation, Comm, ErrorKind, Layout, Result, Source, Status, Tag, op};
 
 use super::super::{contents, ms, us};
 use super::plan::{Message, Plan, up_to};
@@ -12,6 +12,8 @@ use super::plan::{Message, Plan, up_to};
 pub async fn run(world: Comm, plan: Rc<Plan>) -> Result<()> {
     let mut random = Rng::with_seed(plan.seed << 8 | world.rank() as u64);
     for (round, messages) in plan.rounds.iter().enumerate() {
+        // Messages may arrive before their communicator exists.
+        let world = if round == 1 { world.duplicate().await? } else { world.clone() };
         let outgoing = messages.iter().filter(|message| message.from == world.rank());
         let expected = messages.iter().filter(|message| message.to == world.rank()).copied().collect();
         let receiver = Receiver { world: &world, plan: &plan, expected, random: random.fork(), has_seen_death: false };
@@ -23,6 +25,19 @@ pub async fn run(world: Comm, plan: Rc<Plan>) -> Result<()> {
             Some(_) => _ = excuse(&plan, add_up(&world.shrink().await?, len).await)?,
         }
     }
+    if plan.rounds.len() == 3 {
+        take_back_a_send(&world, &mut random).await?;
+    }
+    Ok(())
+}
+
+async fn take_back_a_send(world: &Comm, random: &mut Rng) -> Result<()> {
+    world.barrier().await?;
+    let send = world.send_synchronous(random.usize(..world.size()), 0, contents(0, 3000));
+    world.sleep(up_to(random, ms(1))).await?;
+    assert!(matches!(send.cancel().await?, Cancellation::Cancelled(_)), "no receive can have matched it");
+    world.barrier().await?;
+    assert!(world.try_probe(Any, Any)?.is_none(), "a cancelled message is still there");
     Ok(())
 }
 
@@ -52,9 +67,13 @@ async fn send(world: &Comm, plan: &Plan, messages: impl Iterator<Item = &Message
             world.sleep(up_to(&mut random, ms(2))).await?;
         }
         let bytes = contents(id, len);
-        let send = match random.u8(..4) {
+        let send = match random.u8(..5) {
             0 => world.send(to, tag, &bytes[..]).boxed_local(),
             1 => world.send_synchronous(to, tag, bytes).map(|sent| sent.map(drop)).boxed_local(),
+            2 if len > 0 && len < 20_000 => {
+                let spaced: Vec<u8> = bytes.iter().flat_map(|&byte| [byte, 0]).collect();
+                world.send(to, tag, Layout::strided(0, len, 1, 2)?.of(spaced)?).map(|sent| sent.map(drop)).boxed_local()
+            }
             _ => world.send(to, tag, bytes).map(|sent| sent.map(drop)).boxed_local(),
         };
         let may_fail = plan.victim == Some(to);
@@ -109,6 +128,9 @@ impl Receiver<'_> {
     fn post(&mut self, selector: Selector) -> Receive {
         let source: Source = selector.0.map_or(Any.into(), Into::into);
         let tag: Tag = selector.1.map_or(Any.into(), Into::into);
+        if self.random.u8(..5) == 0 {
+            return self.world.matched_probe(source, tag).and_then(|message| message.recv::<u8>()).boxed_local();
+        }
         if self.random.bool() {
             return self.world.recv::<u8>(source, tag).boxed_local();
         }
