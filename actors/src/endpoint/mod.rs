@@ -259,9 +259,9 @@ impl Endpoint {
                 Link::Network(network) => network.describe(&node.peers),
                 _ => "shared memory".into(),
             };
-            let except = if self.silent_beats > BEATS / 2 { "" } else { " but to short probes" };
+            let except = if self.silent_beats > BEATS / 2 { "" } else { ", but for short probes," };
             let cause =
-                format!("it gave rank {} no answer{except} for {timeout:?} on {tried}", node.identity.rank).into();
+                format!("it did not answer rank {}{except} for {timeout:?} on {tried}", node.identity.rank).into();
             let failure = Failure { rank: self.rank as usize, cause };
             node.peers.notices.push(Notice::Silent(failure.clone()));
             return node.declare_failed(failure, true);

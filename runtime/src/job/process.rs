@@ -104,7 +104,7 @@ impl Member {
 impl Overseer for Member {
     fn notice(&self, notice: Notice) {
         match (notice, self.driver()) {
-            (Notice::Silent(failure), _) => self.session.report_silent(failure.rank),
+            (Notice::Silent(failure), _) => self.session.report_silent(&failure),
             (Notice::Lookup(rank), Some(driver)) => {
                 let session = self.session.clone();
                 self.attend(async move {

@@ -105,7 +105,7 @@ impl Coordinator {
                     self.tell(rank, Notice::Card(peer, card));
                 }
             }
-            (Stage::Published | Stage::Drained, Request::Silent(peer)) => self.expel(peer, rank),
+            (Stage::Published | Stage::Drained, Request::Silent(peer, cause)) => self.expel(peer, cause),
             (Stage::Published, Request::Finish) => self.advance(rank, Stage::Drained),
             (_, Request::Fail { code, message, abort }) => {
                 if abort {
@@ -177,9 +177,8 @@ impl Coordinator {
         }
     }
 
-    fn expel(&mut self, rank: usize, witness: usize) {
+    fn expel(&mut self, rank: usize, cause: String) {
         if self.working > 0 && self.seats.get(rank).is_some_and(|seat| seat.stage != Stage::Gone) {
-            let cause = format!("did not answer rank {witness} within the peer timeout");
             self.tell(rank, Notice::Refused(format!("rank {rank} {cause}, so the job went on without it")));
             self.fail(rank, 1, cause);
             self.actions.push_back(Action::Expel(rank));

@@ -71,8 +71,8 @@ pub enum Request {
     GiveUp(Duration),
     /// Asks for a peer's [`Notice::Card`].
     Lookup(usize),
-    /// This peer has been silent past the peer timeout.
-    Silent(usize),
+    /// This peer has been silent past the peer timeout. The text says what was tried.
+    Silent(usize, String),
     /// The rank has drained. Answered by [`Notice::Finished`] once every rank has, or is gone.
     Finish,
     /// The rank fails. Answered by [`Notice::Noted`].
@@ -87,6 +87,11 @@ pub enum Request {
 }
 
 impl Request {
+    /// The report of a silent rank. Its cause becomes the rest of a sentence that begins with that rank.
+    pub(crate) fn silent(crate::Failure { rank, cause }: &crate::Failure) -> Self {
+        Self::Silent(*rank, cause.strip_prefix("it ").unwrap_or(cause).into())
+    }
+
     /// Checks the first request on a connection to a job of `job_size` ranks, and returns the caller's rank.
     ///
     /// `connected` says whether a rank has had a connection before. The error is the reason for a [`Notice::Refused`].

@@ -121,9 +121,9 @@ impl Session {
         }
     }
 
-    /// Tells the launcher that `rank` has been silent past the peer timeout, so that nobody waits for it.
-    pub fn report_silent(&self, rank: usize) {
-        self.send(Request::Silent(rank));
+    /// Tells the launcher that a rank has been silent past the peer timeout, so that nobody waits for it.
+    pub fn report_silent(&self, failure: &crate::Failure) {
+        self.send(Request::silent(failure));
     }
 
     /// This rank has drained. Returns once every rank has finished or is gone.

@@ -73,7 +73,7 @@ impl Engine<'_> {
                 Signal::Notice(Notice::Lookup(peer)) => {
                     self.tell(rank, News::Card(peer, self.cards[peer as usize].clone()))
                 }
-                Signal::Notice(Notice::Silent(failure)) => self.coordinator.handle(rank, Request::Silent(failure.rank)),
+                Signal::Notice(Notice::Silent(failure)) => self.coordinator.handle(rank, Request::silent(&failure)),
                 Signal::Drained => self.coordinator.handle(rank, Request::Finish),
                 Signal::Abort(code) => {
                     self.first_failure.get_or_insert(rank);

@@ -84,7 +84,12 @@ pub const RANK_PROTOCOL: Target = Target {
         let hello = (0..3).map(|rank| Request::Hello { version: VERSION, rank, size: 3 });
         let start: Vec<_> = hello.chain(vec![Request::Publish(vec![1, 2]); 3]).collect();
         let fail = Request::Fail { code: 3, message: "no".into(), abort: false };
-        let rough = vec![Request::Lookup(1), Request::Silent(0), fail, Request::GiveUp(Duration::from_secs(1))];
+        let rough = vec![
+            Request::Lookup(1),
+            Request::Silent(0, "did not answer".into()),
+            fail,
+            Request::GiveUp(Duration::from_secs(1)),
+        ];
         vec![encode([start.clone(), vec![Request::Finish; 3]].concat()), encode([start, rough].concat())]
     },
 };

@@ -85,8 +85,8 @@ fn with_both_rails_cut_a_job_waits_until_the_timeout_and_then_names_them() {
     soak.go_on(20);
     cut_both();
     let (status, log) = soak.end();
-    let names_both = |line: &str| ["failed", "rail0", "rail1"].iter().all(|word| line.contains(word));
-    assert!(!status.success() && log.lines().any(names_both), "{log}");
+    let names_both = |line: &str| ["did not answer", "rail0", "rail1"].iter().all(|word| line.contains(word));
+    assert!(!status.success() && log.lines().last().is_some_and(names_both), "{log}");
 }
 
 #[test]

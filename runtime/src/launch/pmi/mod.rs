@@ -75,8 +75,8 @@ async fn serve(store: Store, sentinel: Option<Sentinel>, key: JobKey, one_host: 
         loop {
             match requests.recv().await? {
                 Request::Fail { code, message, .. } => return Some((code, format!("rank {rank} failed: {message}"))),
-                Request::Silent(peer) => {
-                    return Some((1, format!("rank {peer} did not answer rank {rank} within the peer timeout")));
+                Request::Silent(peer, cause) => {
+                    return Some((1, format!("rank {peer} {cause}")));
                 }
                 request => _ = queue.send(request),
             }

@@ -34,7 +34,7 @@ fn survivors_finish_without_the_dead_and_the_silent() {
     coordinator.handle(0, Request::Finish);
     coordinator.exited(1, 0, "exited with code 0");
     assert!(matches!(actions(&mut coordinator)[0], Action::Report(Failure { code: 1, fatal: false, .. })));
-    coordinator.handle(0, Request::Silent(2));
+    coordinator.handle(0, Request::Silent(2, "did not answer".into()));
     assert!(actions(&mut coordinator).ends_with(&[Action::Tell(0, Notice::Finished), Action::Expel(2)]));
 }
 
