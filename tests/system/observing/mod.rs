@@ -2,6 +2,7 @@
 
 mod hangs;
 mod logs;
+mod simulated;
 mod traces;
 
 use std::net::TcpListener;

@@ -1,6 +1,7 @@
 //! `twinrail trace`: where a traced run's time went.
 
 mod page;
+mod roots;
 mod sequences;
 mod summary;
 #[cfg(test)]

@@ -40,14 +40,14 @@ function legend(id, names) {
   });
 }
 
-function drawSummary({ headline, verdict, notes, pairs, lines }) {
+function drawSummary({ headline, verdict, notes, totals, pairs, lines }) {
   document.title = $('title').textContent = `Twinrail trace: ${trace.title}`;
   $('headline').textContent = headline;
   $('verdict').textContent = verdict;
   notes.forEach(note => add($('notes'), 'li', {}, note));
   legend('causes', trace.causes);
   const sum = split => split.reduce((a, b) => a + b);
-  for (const [id, rows] of Object.entries({ pairs, lines })) {
+  for (const [id, rows] of Object.entries({ totals, pairs, lines })) {
     for (const [label, split] of rows) {
       const row = add($(id), 'tr');
       const bar = [label, time(sum(split)), ''].map(text => add(row, 'td', {}, text))[2];
@@ -153,7 +153,7 @@ function unpack([[source, destination, number], tag, length, zero, [send, arrive
     if (!operation) return;
     const [call, , start, end, ending] = operation, label = ['completes', 'is cancelled', 'fails'][ending];
     steps.unshift({ at: start, from: [side, 'Program'], to: [side, actor], label: name(call) });
-    if (label) steps.push({ at: end, from: [side, actor], to: [side, 'Program'], label: `${name(call)} ${label}` });
+    if (label) steps.push({ at: end, from: [side, actor], to: [side, 'Program'], label: `${side ? 'receive' : 'send'} ${label}` });
   });
   for (const [at, kind, rail] of marks) {
     steps.push({ at, from: [0, 'Endpoint'], to: [0, 'Endpoint'], label: kind.replace('_', ' ') + on(rail), mark: true });

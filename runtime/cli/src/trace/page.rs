@@ -17,10 +17,10 @@ const BLOCK: usize = 2048;
 /// The most rows and columns in the heat map. In a larger job, ranks share them.
 const CELLS: u32 = 64;
 /// The most points in a rail's curve.
-const POINTS: u64 = 240;
+const POINTS: u64 = 120;
 /// The most rail changes and slow messages that are listed.
 const CHANGES: usize = 500;
-const SLOWEST: usize = 8;
+const SLOWEST: usize = 6;
 
 pub fn write(title: &str, trace: &Trace, summary: &Summary, out: impl Write) -> io::Result<()> {
     let mut order: Vec<u32> = (0..trace.messages.len() as u32).collect();

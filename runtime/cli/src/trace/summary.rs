@@ -10,10 +10,11 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use twinrail::trace::{Ending, Operation, Trace, name_ranks};
 
-use super::waits::{Cause, Split, for_each_wait};
+use super::roots::for_each_root;
+use super::waits::{Cause, Split, Wait, waits};
 
 /// The most rows in a table.
-const ROWS: usize = 10;
+const ROWS: usize = 8;
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
@@ -21,7 +22,8 @@ pub struct Summary {
     pub headline: String,
     /// Where most of the waiting came from.
     pub verdict: String,
-    pub total: Split,
+    /// All waiting by its immediate cause, and by its first.
+    pub totals: [(&'static str, Split); 2],
     /// The pairs of ranks, and the source lines, with the most waiting.
     pub pairs: Vec<(String, Split)>,
     pub lines: Vec<(String, Split)>,
@@ -31,20 +33,19 @@ pub struct Summary {
 
 impl Summary {
     pub fn of(trace: &Trace) -> Self {
-        let mut total = Split::default();
-        let (mut pairs, mut lines, mut peers) = (Tally::default(), Tally::default(), Tally::default());
-        for_each_wait(trace, |operation, split| {
-            total.add(split);
+        let (waits, mut pairs, mut lines, mut roots) =
+            (waits(trace), Tally::default(), Tally::default(), Tally::default());
+        for &Wait { operation, split, .. } in &waits {
             pairs.add((operation.rank, operation.peer), split);
             lines.add((operation.name, operation.line), split);
-        });
-        pairs.0.iter().for_each(|(&(_, peer), &split)| peers.add(peer, split));
+        }
+        for_each_root(&waits, |wait, split| roots.add((wait.operation.rank, wait.operation.peer), split));
         let bytes = trace.messages.iter().fold(0, |sum, message| message.bytes.saturating_add(sum));
         let (ranks, messages) = (count(trace.size.into(), "rank"), count(trace.messages.len() as u64, "message"));
         Self {
-            headline: format!("{ranks}, {messages}, {} in {}", ByteSize(bytes), Time(trace.duration())),
-            verdict: verdict(trace, total, &pairs, &peers),
-            total,
+            headline: format!("{ranks}, {messages}, {} in {}", ByteSize(bytes).display().si(), Time(trace.duration())),
+            verdict: verdict(trace, &roots),
+            totals: [("as each rank saw it", pairs.total()), ("traced back to its first cause", roots.total())],
             pairs: pairs.top(|(rank, peer)| format!("rank {rank} for {}", name_peer(peer))),
             lines: lines.top(|(name, line)| format!("{} at {}", trace.name(name), trace.name(line))),
             notes: [marks(trace), unfinished(trace), gaps(trace)].concat(),
@@ -65,6 +66,12 @@ impl<K: Copy + Hash + Ord> Tally<K> {
         self.0.entry(key).or_default().add(split);
     }
 
+    fn total(&self) -> Split {
+        let mut total = Split::default();
+        self.0.values().for_each(|&split| total.add(split));
+        total
+    }
+
     fn worst(&self, cause: Cause) -> Option<(K, u64)> {
         let times = self.0.iter().map(|(&key, split)| (key, split.0[cause as usize]));
         times.min_by_key(|&(key, time)| (Reverse(time), key))
@@ -77,25 +84,17 @@ impl<K: Copy + Hash + Ord> Tally<K> {
     }
 }
 
-fn verdict(trace: &Trace, total: Split, pairs: &Tally<(u32, Option<u32>)>, peers: &Tally<Option<u32>>) -> String {
+fn verdict(trace: &Trace, roots: &Tally<(u32, Option<u32>)>) -> String {
+    let (total, mut peers) = (roots.total(), Tally::default());
+    roots.0.iter().for_each(|(&(_, peer), &split)| peers.add(peer, split));
     let cause = total.main_cause();
-    let (Some(((rank, peer), time)), Some((late, lateness))) = (pairs.worst(cause), peers.worst(cause)) else {
+    let (Some(((rank, peer), time)), Some((late, lateness))) = (roots.worst(cause), peers.worst(cause)) else {
         return "No rank waited for another.".into();
     };
     let (peer, time) = (name_peer(peer), Time(time));
     let why = match cause {
         Cause::LatePeer => {
-            // A rank that is late because it was waiting itself only passes the delay on.
-            let mut balance = Tally::default();
-            let mut own = FxHashMap::<u32, u64>::default();
-            pairs.0.iter().for_each(|(&(rank, _), split)| *own.entry(rank).or_default() += split.total());
-            for (&peer, split) in &peers.0 {
-                let excused = peer.and_then(|peer| own.get(&peer)).copied().unwrap_or(0);
-                balance.add(peer, Split([split.0[cause as usize].saturating_sub(excused), 0, 0, 0, 0]));
-            }
-            let late = balance.worst(cause).filter(|&(_, time)| time > 0).map_or(late, |(peer, _)| peer);
-            let lateness = peers.0.get(&late).map_or(lateness, |split| split.0[cause as usize]);
-            format!("a late peer: above all {}, which kept others waiting for {}", name_peer(late), Time(lateness))
+            format!("a late peer: above all {}, which cost the others {}", name_peer(late), Time(lateness))
         }
         Cause::Credits => format!(
             "credits: messages between rank {rank} and {peer} were sent faster than they were received, which cost \
@@ -103,7 +102,7 @@ fn verdict(trace: &Trace, total: Split, pairs: &Tally<(u32, Option<u32>)>, peers
         ),
         Cause::Loss => format!("loss: resends between rank {rank} and {peer} cost {time}"),
         Cause::Failover => format!("a failover: a dead path between rank {rank} and {peer} cost {time}"),
-        Cause::Transfer => format!("the transfers themselves: rank {rank} spent {time} on those with {peer}"),
+        Cause::Transfer => format!("the transfers themselves: those between rank {rank} and {peer} cost {time}"),
     };
     let recorded: f64 = trace.ranks.iter().map(|rank| rank.end.saturating_sub(rank.start) as f64).sum();
     let (share, part) = (total.total() as f64 / recorded, total.0[cause as usize] as f64 / total.total() as f64);
@@ -168,17 +167,18 @@ fn gaps(trace: &Trace) -> Vec<String> {
 impl Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\n\n{}", self.headline, self.verdict)?;
-        let all = [("all ranks".to_owned(), self.total)];
-        for (title, rows) in [("Who waited for whom", [&all[..], &self.pairs].concat()), ("Where", self.lines.clone())]
+        let totals = self.totals.map(|(label, split)| (label.to_owned(), split));
+        for (title, rows) in
+            [("All waiting", &totals[..]), ("Who waited for whom", &self.pairs), ("Where", &self.lines)]
         {
-            if self.total.total() > 0 {
+            if !self.pairs.is_empty() {
                 write!(f, "\n{:>10}", "waited")?;
                 Cause::ALL.iter().try_for_each(|cause| write!(f, " {:>10}", cause.name()))?;
                 writeln!(f, "  {title}")?;
                 for (label, split) in rows {
                     write!(f, "{:>10}", Time(split.total()))?;
                     split.0.iter().try_for_each(|&time| write!(f, " {:>10}", Time(time)))?;
-                    writeln!(f, "  {}", printable(&label))?;
+                    writeln!(f, "  {}", printable(label))?;
                 }
             }
         }

@@ -45,9 +45,9 @@ fn a_wait_is_cut_into_lateness_failover_loss_and_transfer() {
 fn a_send_waits_for_a_late_receiver_or_for_credit() {
     let mut trace = job();
     add(&mut trace, (0, 0, 510), (1, 500, 500));
-    assert_eq!(Summary::of(&trace).total.0, [500, 0, 0, 0, 10]);
+    assert_eq!(Summary::of(&trace).totals[0].1.0, [500, 0, 0, 0, 10]);
     trace.marks.push(mark(MarkKind::CreditStall, 0, 0));
-    assert_eq!(Summary::of(&trace).total.0, [0, 510, 0, 0, 0]);
+    assert_eq!(Summary::of(&trace).totals[0].1.0, [0, 510, 0, 0, 0]);
 }
 
 #[test]
@@ -65,7 +65,16 @@ fn a_rank_that_only_passes_a_delay_on_is_not_blamed() {
     add(&mut trace, (2, 900, 900), (1, 0, 900));
     add(&mut trace, (1, 950, 950), (0, 0, 950));
     let verdict = Summary::of(&trace).verdict;
-    assert!(verdict.contains("a late peer: above all rank 2"), "{verdict}");
+    assert!(verdict.contains("a late peer: above all rank 2, which cost the others 1.80 µs"), "{verdict}");
+}
+
+#[test]
+fn lateness_that_comes_from_loss_is_traced_back_to_it() {
+    let mut trace = job();
+    add(&mut trace, (0, 0, 0), (1, 0, 800));
+    add(&mut trace, (1, 900, 900), (2, 400, 900));
+    trace.marks.push(mark(MarkKind::Resend, 800, 800));
+    assert_eq!(Summary::of(&trace).totals.map(|(_, split)| split.0), [[500, 0, 800, 0, 0], [100, 0, 1200, 0, 0]]);
 }
 
 #[test]

@@ -50,16 +50,25 @@ impl Split {
     }
 }
 
-/// Hands over each stretch of waiting, with its operation.
-pub fn for_each_wait<'a>(trace: &'a Trace, mut visit: impl FnMut(&'a Operation, Split)) {
-    let troubles = Troubles::new(trace);
+/// A stretch of waiting: either all of it for a late peer, or none of it.
+pub struct Wait<'a> {
+    pub operation: &'a Operation,
+    pub period: Range<u64>,
+    pub split: Split,
+}
+
+/// Every wait, sorted by rank and time.
+pub fn waits(trace: &Trace) -> Vec<Wait<'_>> {
+    let (troubles, mut waits) = (Troubles::new(trace), Vec::new());
     for operations in trace.operations.chunk_by(|a, b| a.rank == b.rank) {
         let awaited = operations.iter().filter(|it| it.role != Role::Sleep);
         let blocked = Periods::union(awaited.filter_map(|it| Some(it.awaited?..it.end)).collect());
         share_out(operations, trace, |operation, stretch| {
-            blocked.within(stretch).for_each(|stretch| visit(operation, troubles.explain(operation, stretch)));
+            let explained = blocked.within(stretch).flat_map(|stretch| troubles.explain(operation, stretch));
+            waits.extend(explained.filter(|wait| !wait.period.is_empty()));
         });
     }
+    waits
 }
 
 /// Cuts one rank's time into stretches, each belonging to the pending send or receive that began to wait last.
@@ -120,9 +129,9 @@ impl<'a> Troubles<'a> {
         Self { trace, pairs: pairs.collect(), stalled }
     }
 
-    fn explain(&self, operation: &Operation, stretch: Range<u64>) -> Split {
-        let mut split = Split::default();
-        let mut charge = |cause: Cause, time: u64| split.0[cause as usize] += time;
+    /// The wait until the other side was ready, and the wait after that.
+    fn explain<'b>(&self, operation: &'b Operation, stretch: Range<u64>) -> [Wait<'b>; 2] {
+        let (mut before, mut after) = (Split::default(), Split::default());
         let message = self.trace.message(operation.message);
         let other_side = message.and_then(|it| if operation.role == Role::Send { it.receive } else { it.send });
         let ready = match self.trace.operation(other_side) {
@@ -136,19 +145,22 @@ impl<'a> Troubles<'a> {
         let ready = if needless { stretch.start } else { ready.clamp(stretch.start, stretch.end) };
         let stalled = operation.message.is_some_and(|message| self.stalled[message as usize]);
         let out_of_credit = stalled && operation.role == Role::Send;
-        charge(if out_of_credit { Cause::Credits } else { Cause::LatePeer }, ready - stretch.start);
+        before.0[if out_of_credit { Cause::Credits } else { Cause::LatePeer } as usize] = ready - stretch.start;
 
         let rest = ready..stretch.end;
         let troubles = operation.peer.and_then(|peer| self.pairs.get(&pair(operation.rank, peer)));
         let (dead, either) = troubles.map_or((0, 0), |(dead, either)| (dead.overlap(&rest), either.overlap(&rest)));
-        charge(Cause::Failover, dead);
-        charge(Cause::Loss, either - dead);
-        charge(if stalled { Cause::Credits } else { Cause::Transfer }, rest.end - rest.start - either);
-        split
+        after.0[Cause::Failover as usize] = dead;
+        after.0[Cause::Loss as usize] = either - dead;
+        after.0[if stalled { Cause::Credits } else { Cause::Transfer } as usize] = rest.end - rest.start - either;
+        [
+            Wait { operation, period: stretch.start..ready, split: before },
+            Wait { operation, period: rest, split: after },
+        ]
     }
 }
 
-pub fn pair(a: u32, b: u32) -> (u32, u32) {
+fn pair(a: u32, b: u32) -> (u32, u32) {
     (a.min(b), a.max(b))
 }
 
