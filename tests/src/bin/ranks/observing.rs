@@ -7,12 +7,19 @@ use anyhow::Result;
 use rustix::process::{Signal, getpid, kill_process};
 use tracing::{Instrument, info_span};
 use tracing_subscriber::prelude::*;
-use twinrail::{Comm, op};
+use twinrail::simulation::Fault;
+use twinrail::{Comm, Job, op};
 
 use crate::Program;
 
-pub const PROGRAMS: &[(&str, Program)] =
-    &[("lag", lag), ("swap", swap), ("mistag", mistag), ("relay", relay), ("own-subscriber", own_subscriber)];
+pub const PROGRAMS: &[(&str, Program)] = &[
+    ("halo", halo),
+    ("lag", lag),
+    ("swap", swap),
+    ("mistag", mistag),
+    ("relay", relay),
+    ("own-subscriber", own_subscriber),
+];
 
 /// `lag STEP FILE`: of 200 all-reduces, the last rank holds back the one with that number until the file exists.
 fn lag(arguments: &[String]) -> Result<()> {
@@ -92,4 +99,25 @@ fn own_subscriber(_: &[String]) -> Result<()> {
         async { world.send(0, 0, vec![1_u8]).await }.instrument(info_span!("greeting")).await?;
         Ok(world.finalize().await?)
     })
+}
+
+/// A simulated halo exchange with a slow rank, some loss, and a rail that fails and returns.
+fn halo(_: &[String]) -> Result<()> {
+    let cut = Fault::cut().rail(1).after(Duration::from_millis(80)).lasting(Duration::from_millis(60));
+    let job = Job::builder().ranks(8).seed(1).faults([Fault::rate(2_000_000_000), Fault::loss(0.002), cut]);
+    let report = job.run(|world: Comm| async move {
+        let (rank, size) = (world.rank(), world.size());
+        for step in 0..120 {
+            let work = async {
+                world.sleep(Duration::from_micros(if rank == 5 { 2500 } else { 500 })).await?;
+                let halo = world.recv::<f64>((rank + size - 1) % size, 0);
+                world.send((rank + 1) % size, 0, vec![0.0_f64; 10_000 + 2_000 * rank]).await?;
+                halo.await?;
+                world.all_reduce(vec![0.0_f64], op::Max).await
+            };
+            work.instrument(info_span!("step", step)).await?;
+        }
+        anyhow::Ok(())
+    });
+    report.into_result().map(drop)
 }
