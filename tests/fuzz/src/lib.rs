@@ -6,6 +6,7 @@
 
 mod launch;
 mod settings;
+mod trace;
 mod wire;
 
 /// One parser under test.
@@ -31,6 +32,9 @@ pub const TARGETS: &[Target] = &[
     wire::HEADER,
     wire::PACKET,
     wire::SEAL,
+    trace::FILE,
+    trace::LOG_FILTER,
+    trace::PARTS,
 ];
 
 /// Seeds that are text.
