@@ -8,6 +8,9 @@ use crate::observe::name_ranks;
 
 /// The longest cause, in bytes, that is sent to every rank. The user reads the whole message.
 const MAX_CAUSE: usize = 1024;
+/// How many failures of a doomed job every rank is told of. One failure usually causes all the others, and telling
+/// everyone of each would take time in the square of the ranks, so the next is announced as an abort.
+const MAX_EXITS: usize = 32;
 
 /// Something that a [`Coordinator`] wants done.
 #[derive(Debug, PartialEq, Eq)]
@@ -189,7 +192,9 @@ impl Coordinator {
         if self.seats[rank].stage != Stage::Gone {
             let brief = cause[..cause.floor_char_boundary(MAX_CAUSE)].to_owned();
             let failure = Failure { rank: Some(rank), code, cause, fatal: !self.job.keep_going };
-            self.remove(rank, failure, Notice::Exited { rank, cause: brief });
+            let cascade = failure.fatal && self.news.len() >= MAX_EXITS;
+            let news = if cascade { Notice::Aborted { rank, code } } else { Notice::Exited { rank, cause: brief } };
+            self.remove(rank, failure, news);
         }
     }
 
@@ -204,7 +209,7 @@ impl Coordinator {
         let cause = &failure.cause[..failure.cause.floor_char_boundary(MAX_CAUSE)];
         let obstacle = self.seats[rank].card.is_none().then(|| format!("the job cannot start: rank {rank} {cause}"));
         self.actions.push_back(Action::Report(failure));
-        if self.working > 0 {
+        if self.working > 0 && !matches!(self.news.last(), Some(Notice::Aborted { .. })) {
             let others = self.listeners().filter(|&other| other != rank);
             self.actions.extend(others.map(|other| Action::Tell(other, news.clone())).collect::<Vec<_>>());
             self.news.push(news);

@@ -128,7 +128,7 @@ impl Translator {
                     self.tell(Notice::Joined);
                 }
                 Some(Request::Lookup(peer)) => self.fetch(peer).await?,
-                Some(Request::Finish) => return self.finish().await,
+                Some(Request::Finish) => return self.finish(requests).await,
                 Some(_) => {}
                 None => return Ok(()),
             }
@@ -168,12 +168,17 @@ impl Translator {
         Ok(())
     }
 
-    /// Nothing can be fetched during the barrier, yet any peer may still make first contact. So all cards come first.
-    async fn finish(&mut self) -> Result<(), LaunchError> {
-        for peer in 0..self.size {
-            self.fetch(peer).await?;
+    /// A peer may still make first contact while this rank waits for the others, so cards are fetched meanwhile.
+    async fn finish(&mut self, mut requests: UnboundedReceiver<Request>) -> Result<(), LaunchError> {
+        self.store.enter_barrier().await?;
+        loop {
+            tokio::select! {
+                left = self.store.leave_barrier() => break left?,
+                Some(request) = requests.recv() => if let Request::Lookup(peer) = request {
+                    self.fetch(peer).await?;
+                },
+            }
         }
-        self.store.barrier().await?;
         self.dismiss_sentinel();
         self.store.finalize().await?;
         self.tell(Notice::Finished);

@@ -1,4 +1,5 @@
-//! A client for PMI-1.1: a key-value store with a barrier. It allows one request at a time.
+//! A client for PMI-1.1: a key-value store with a barrier. It makes one request at a time, except that it may
+//! read values while it waits in a barrier.
 
 use futures::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
@@ -20,11 +21,17 @@ pub struct Store {
     name: String,
     /// How many bytes one stored piece holds.
     piece: usize,
+    in_barrier: bool,
 }
 
 impl Store {
     pub fn new(socket: UnixStream) -> Self {
-        Self { lines: Framed::new(socket, LinesCodec::new_with_max_length(MAX_REPLY)), name: String::new(), piece: 1 }
+        Self {
+            lines: Framed::new(socket, LinesCodec::new_with_max_length(MAX_REPLY)),
+            name: String::new(),
+            piece: 1,
+            in_barrier: false,
+        }
     }
 
     pub async fn init(&mut self) -> Result<(), LaunchError> {
@@ -66,7 +73,28 @@ impl Store {
     }
 
     pub async fn barrier(&mut self) -> Result<(), LaunchError> {
-        self.call("cmd=barrier_in", "barrier_out").await.map(drop)
+        self.enter_barrier().await?;
+        self.leave_barrier().await
+    }
+
+    pub async fn enter_barrier(&mut self) -> Result<(), LaunchError> {
+        self.in_barrier = true;
+        self.send("cmd=barrier_in").await
+    }
+
+    /// Returns once every rank has entered. It is cancel-safe.
+    pub async fn leave_barrier(&mut self) -> Result<(), LaunchError> {
+        if self.in_barrier {
+            let reply = self.reply().await?;
+            if !self.ends_barrier(&reply) {
+                return Err(nonsense(&reply));
+            }
+        }
+        Ok(())
+    }
+
+    fn ends_barrier(&mut self, reply: &Line) -> bool {
+        reply.confirms("barrier_out") && std::mem::take(&mut self.in_barrier)
     }
 
     pub async fn finalize(&mut self) -> Result<(), LaunchError> {
@@ -84,13 +112,20 @@ impl Store {
     }
 
     async fn call(&mut self, request: &str, expected: &str) -> Result<Line, LaunchError> {
-        self.lines.send(request).await.map_err(|error| launch_error!("cannot write to the PMI launcher: {error}"))?;
-        let reply = self.reply().await?;
+        self.send(request).await?;
+        let mut reply = self.reply().await?;
+        if self.ends_barrier(&reply) {
+            reply = self.reply().await?;
+        }
         if !reply.confirms(expected) {
             let request = request.split(" value=").next().unwrap_or(request);
             return Err(launch_error!("the PMI launcher answered `{request}` with `{}`", reply.0));
         }
         Ok(reply)
+    }
+
+    async fn send(&mut self, request: &str) -> Result<(), LaunchError> {
+        self.lines.send(request).await.map_err(|error| launch_error!("cannot write to the PMI launcher: {error}"))
     }
 
     async fn reply(&mut self) -> Result<Line, LaunchError> {

@@ -29,6 +29,14 @@ fn a_failure_is_reported_once_and_before_anyone_is_told() {
 }
 
 #[test]
+fn a_cascade_of_failures_costs_a_bounded_number_of_notices_for_each_rank() {
+    let mut coordinator = job(1000, 0..1000, false);
+    (0..999).for_each(|rank| coordinator.exited(rank, 1, "exited with code 1"));
+    let told: Vec<_> = actions(&mut coordinator).into_iter().filter(|it| matches!(it, Action::Tell(999, _))).collect();
+    assert_eq!((told.len(), &told[32]), (33, &Action::Tell(999, Notice::Aborted { rank: 32, code: 1 })));
+}
+
+#[test]
 fn survivors_finish_without_the_dead_and_the_silent() {
     let mut coordinator = job(3, 0..3, true);
     coordinator.handle(0, Request::Finish);

@@ -77,10 +77,12 @@ async fn long_cards_are_fetched_on_first_use_and_the_key_is_never_stored() {
     assert!(published.iter().all(Result::is_ok));
     assert_eq!(sessions[0].lookup(2).await.unwrap(), card(2));
     assert_eq!(sessions[2].lookup(0).await.unwrap(), card(0));
-    assert!(!server.heard("cmd=get kvsname=job key=twinrail-card-1"));
     let key = sessions[0].membership().key;
     assert!(sessions[2].membership().key == key && !server.heard(&hex::encode(&key[..8])));
-    assert!(join_all(sessions.iter().map(Session::finish)).await.iter().all(Result::is_ok));
+    // This server answers a request that is made during a barrier only after it.
+    let (finished, late) = tokio::join!(biased; join_all(sessions.iter().map(Session::finish)), sessions[1].lookup(2));
+    assert!(finished.iter().all(Result::is_ok) && late.unwrap() == card(2));
+    assert!(!server.heard("cmd=get kvsname=job key=twinrail-card-1"));
 }
 
 #[tokio::test]
