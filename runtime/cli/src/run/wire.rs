@@ -52,6 +52,8 @@ pub enum Order {
     Signal(i32),
     /// Kill this rank.
     Expel(usize),
+    /// Answers news that [`is_trouble`](News::is_trouble), to show that the command can still be reached.
+    Heard,
     /// Kill everything and exit.
     Kill,
 }
@@ -83,6 +85,13 @@ pub enum News {
         /// The rest of a sentence that begins with the rank.
         cause: String,
     },
+}
+
+impl News {
+    /// Whether this could mean that the rank's host is cut off, from the command too.
+    pub(super) fn is_trouble(&self) -> bool {
+        matches!(self, Self::Request(Request::Silent(_) | Request::Fail { .. }))
+    }
 }
 
 /// One of a process's two outputs.

@@ -31,6 +31,8 @@ use surroundings::Surroundings;
 
 /// How long processes that the ranks left behind, such as a `tee`, may go on printing.
 const LINGER: Duration = Duration::from_secs(1);
+/// How long the command has to answer news of trouble. When a host is cut off, ssh takes many minutes to hang up.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The queue of reports to the command.
 #[derive(Clone)]
@@ -87,6 +89,7 @@ async fn serve(
         }
     }
     let mut linger = Instant::now() + LINGER;
+    let mut answer_due = None;
     while processes.any_running() || pipes.any_open() {
         let lingering = !processes.any_running() && pipes.has_credit();
         // What a rank printed is reported before its failure, and a failure before what other ranks print about it.
@@ -98,6 +101,7 @@ async fn serve(
                 Some(Ok(Order::Credit(bytes))) => pipes.grant(bytes),
                 Some(Ok(Order::Signal(number))) => processes.signal(number, None),
                 Some(Ok(Order::Expel(rank))) => processes.signal(libc::SIGKILL, Some(rank)),
+                Some(Ok(Order::Heard)) => answer_due = None,
                 Some(Ok(Order::Kill | Order::Start(_)) | Err(_)) | None => break,
             },
             Some(number) = signals.next() => processes.signal(number, None),
@@ -106,8 +110,12 @@ async fn serve(
                 if matches!(news, News::Request(Request::Fail { .. }) | News::Disconnected) {
                     pipes.drain(rank);
                 }
+                if news.is_trouble() {
+                    answer_due.get_or_insert(Instant::now() + ANSWER_TIMEOUT);
+                }
                 reports.news(rank, news);
             }
+            () = super::until(answer_due) => break,
             () = sleep_until(linger), if lingering => break,
             () = pipes.forward() => {}
         }

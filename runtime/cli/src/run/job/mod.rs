@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::channel::mpsc::unbounded;
 use futures::{FutureExt, StreamExt};
 use libc::{SIGHUP, SIGKILL, SIGPIPE};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 use twinrail::launch::protocol::Notice;
 use twinrail::launch::{Action, Coordinator, Failure, make_room_for_files};
 
@@ -21,7 +21,7 @@ use super::printer::Printer;
 use super::traces::Collector;
 use super::verdict::Verdict;
 use super::wire::{News, Order, Report};
-use super::{Options, input, signals};
+use super::{Options, input, signals, until};
 use ending::Step;
 
 struct Host {
@@ -48,6 +48,8 @@ struct Job {
     verdict: Verdict,
     trace: Option<Collector>,
     grace: Duration,
+    /// The one process holds all the ranks.
+    tasks: bool,
     /// The signal that asked the job to end.
     interrupted: Option<i32>,
     next_step: Option<(Instant, Step)>,
@@ -84,6 +86,7 @@ pub async fn run(plan: Plan, options: &Options) -> anyhow::Result<ExitCode> {
         verdict: Verdict::default(),
         trace,
         grace: options.grace,
+        tasks: options.tasks,
         interrupted: None,
         next_step: None,
     };
@@ -115,13 +118,6 @@ pub async fn run(plan: Plan, options: &Options) -> anyhow::Result<ExitCode> {
         Ok(()) => Ok(ExitCode::from(code)),
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(ExitCode::from(128 + SIGPIPE as u8)),
         Err(error) => Err(anyhow::Error::new(error).context("cannot print the job's output")),
-    }
-}
-
-async fn until(time: Option<Instant>) {
-    match time {
-        Some(time) => sleep_until(time).await,
-        None => std::future::pending().await,
     }
 }
 
@@ -160,6 +156,9 @@ impl Job {
     }
 
     fn hear(&mut self, rank: usize, news: News, time: Instant) {
+        if news.is_trouble() {
+            self.order(rank, Order::Heard);
+        }
         match news {
             News::Request(request) => self.coordinator.handle(rank, request),
             News::Disconnected if self.running[rank] && !self.coordinator.is_done_with(rank) => {
@@ -231,6 +230,7 @@ impl Job {
 
     fn report(&mut self, Failure { rank, code, cause, fatal }: Failure) {
         let message = match rank {
+            Some(_) if self.tasks => format!("the program {cause}"),
             Some(rank) if self.hosts.len() > 1 => {
                 format!("rank {rank} on {} {cause}", self.hosts[self.homes[rank]].name)
             }
