@@ -13,6 +13,7 @@ fn the_first_failure_ends_the_job_with_its_code_and_message() {
     assert_eq!((ended.code, &*ended.errors), (Some(7), "why\ntwinrail: rank 2 exited with code 7\n"));
     let ended = Ended::of(&mut script("-n 2", "trap '' TERM; [ $TWINRAIL_RANK = 0 ] || kill -KILL $$; sleep 600"));
     ended.assert_failed(137, "rank 1 was killed by signal 9");
+    Ended::of(&mut script("-n 4 --tasks", "exit 3")).assert_failed(3, "the program exited with code 3");
 }
 
 #[test]

@@ -108,14 +108,19 @@ fn processes_with_only_slurms_variables_form_one_job_or_say_what_is_missing() {
     let port = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = port.local_addr().unwrap().to_string();
     let meet = [("TWINRAIL_MEET", &*address), ("TWINRAIL_JOB_KEY", KEY), ("SLURM_STEP_TASKS_PER_NODE", "4")];
+    let directory = tempfile::tempdir().unwrap();
+    let watch = [("TWINRAIL_LOG", "trace".into()), ("TWINRAIL_TRACE", directory.path().join("trace.json"))];
     let start = |rank| {
         thread::sleep(Duration::from_millis(if rank == 0 { 200 } else { 0 }));
-        Running::start(task(rank).envs(meet))
+        Running::start(task(rank).envs(meet).envs(watch.clone()))
     };
     let all = thread::scope(|scope| {
         [3, 2, 1, 0].map(start).map(|task| scope.spawn(|| task.end())).map(|it| it.join().unwrap())
     });
     assert_ring(all.iter().flat_map(Ended::lines).collect(), 4);
+    assert!(all.iter().all(|ended| !ended.errors.is_empty() && !ended.errors.contains(KEY)), "the log has no key");
+    let is_traced = |text| Command::new("grep").args(["-rqF", text]).arg(directory.path()).status().unwrap().success();
+    assert!(is_traced("launching.rs") && !is_traced(KEY), "the trace has no key");
 }
 
 #[cfg(target_os = "linux")]

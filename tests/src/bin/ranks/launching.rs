@@ -8,7 +8,8 @@ use twinrail::{Any, Comm};
 
 use crate::Program;
 
-pub const PROGRAMS: &[(&str, Program)] = &[("ring", ring), ("fall", fall), ("survive", survive), ("hold", hold)];
+pub const PROGRAMS: &[(&str, Program)] =
+    &[("ring", ring), ("late", late), ("fall", fall), ("survive", survive), ("hold", hold)];
 
 /// Each rank passes its number to the next, and prints what it heard.
 fn ring(_: &[String]) -> Result<()> {
@@ -21,6 +22,19 @@ fn ring(_: &[String]) -> Result<()> {
             heard[0],
             rustix::system::uname().nodename().to_string_lossy()
         );
+        Ok(())
+    })
+}
+
+/// Rank 0 first turns to the others when they are already finalizing.
+fn late(_: &[String]) -> Result<()> {
+    twinrail::run(|world: Comm| async move {
+        if world.rank() == 0 {
+            world.sleep(Duration::from_millis(300)).await?;
+            for peer in 1..world.size() {
+                world.send(peer, 0, vec![1u8]).await?;
+            }
+        }
         Ok(())
     })
 }
@@ -66,7 +80,10 @@ async fn end_badly(world: &Comm, how: &str) -> Result<()> {
         "kill" => kill_process(getpid(), Signal::KILL)?,
         "stop" => kill_process(getpid(), Signal::STOP)?,
         "abort" => _ = world.abort(42),
-        "wait" => world.sleep(Duration::from_secs(600)).await?,
+        "wait" => {
+            println!("waiting");
+            world.sleep(Duration::from_secs(600)).await?;
+        }
         _ => bail!("there is no way to end called `{how}`"),
     }
     Ok(())
