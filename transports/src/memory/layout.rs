@@ -28,6 +28,30 @@ struct Run {
     nested: Option<Arc<Layout>>,
 }
 
+/// Runs of `len` bytes in memory, one every `stride` from `start` on, that together fill `window` of the packed form.
+struct Stripe {
+    start: usize,
+    len: usize,
+    stride: usize,
+    window: Range<usize>,
+}
+
+/// Does `$work` with `$len` a constant if it is a common one, so that a copy compiles to a move instead of a call.
+macro_rules! with_constant {
+    ($len:ident => $work:expr) => {
+        with_constant!($len => $work, 1 2 4 8 12 16 24 32 64)
+    };
+    ($len:ident => $work:expr, $($common:literal)+) => {
+        match $len {
+            $($common => {
+                let $len = $common;
+                $work
+            })+
+            _ => $work,
+        }
+    };
+}
+
 impl Layout {
     /// `count` repeats of `runs`, each `stride` bytes after the last. `None` if an offset overflows.
     pub fn new(runs: impl IntoIterator<Item = Range<usize>>, count: usize, stride: usize) -> Option<Self> {
@@ -116,20 +140,35 @@ impl Layout {
 
     /// Fills `packed` with the packed form of `memory` from `offset` on.
     pub fn pack(&self, memory: &[u8], offset: usize, packed: &mut [u8]) {
-        let window = 0..packed.len();
-        self.walk(0, offset, window, &mut |at, packed_at, len| copy(&mut packed[packed_at..], &memory[at..], len));
+        self.walk(0, offset, 0..packed.len(), &mut |Stripe { start, len, stride, window }| {
+            let (to, from) = (&mut packed[window], &memory[start..]);
+            with_constant!(len => if to.len() == len {
+                to[..len].copy_from_slice(&from[..len]);
+            } else {
+                for (to, from) in to.chunks_exact_mut(len).zip(from.chunks_exact(stride)) {
+                    to.copy_from_slice(&from[..len]);
+                }
+            });
+        });
     }
 
     /// Spreads `packed`, the packed form from `offset` on, over `memory`.
     pub fn unpack(&self, memory: &mut [u8], offset: usize, packed: &[u8]) {
-        let window = 0..packed.len();
-        self.walk(0, offset, window, &mut |at, packed_at, len| copy(&mut memory[at..], &packed[packed_at..], len));
+        self.walk(0, offset, 0..packed.len(), &mut |Stripe { start, len, stride, window }| {
+            let (to, from) = (&mut memory[start..], &packed[window]);
+            with_constant!(len => if from.len() == len {
+                to[..len].copy_from_slice(&from[..len]);
+            } else {
+                for (to, from) in to.chunks_exact_mut(stride).zip(from.chunks_exact(len)) {
+                    to[..len].copy_from_slice(from);
+                }
+            });
+        });
     }
 
-    /// Calls `visit(offset in memory, offset in the window, length)` for each run in a window on the packed form that
-    /// begins at `offset`. The layout lies at `origin` in memory.
+    /// Visits the bytes in a window on the packed form that begins at `offset`. The layout lies at `origin` in memory.
     #[inline]
-    fn walk(&self, origin: usize, offset: usize, window: Range<usize>, visit: &mut impl FnMut(usize, usize, usize)) {
+    fn walk(&self, origin: usize, offset: usize, window: Range<usize>, visit: &mut impl FnMut(Stripe)) {
         if window.is_empty() {
             return;
         }
@@ -139,41 +178,26 @@ impl Layout {
         let mut index = self.runs.partition_point(|run| run.packed_start <= within) - 1;
         let (mut skip, mut done) = (within - self.runs[index].packed_start, window.start);
         while done < window.end {
-            if let ([run @ Run { nested: None, .. }], 0) = (&self.runs[..], skip) {
-                // One run per repeat is the common case, and gets a loop with no bookkeeping.
-                let (first, whole) = (base.wrapping_add(run.start), (window.end - done) / run.len);
-                let mut repeat = |size| (0..whole).for_each(|i| visit(step_on(first, i), done + i * size, size));
-                match run.len {
-                    4 => repeat(4),
-                    8 => repeat(8),
-                    other => repeat(other),
-                }
-                (base, done) = (step_on(base, whole), done + whole * run.len);
-                if done == window.end {
-                    return;
-                }
+            if let ([Run { start, len, nested: None, .. }], 0) = (&self.runs[..], skip)
+                && self.stride.cast_signed() >= len.cast_signed()
+            {
+                // One run per repeat is the common case. The last is left out, as a whole stride may not follow it.
+                let whole = (window.end - done - 1) / len;
+                let end = done + whole * len;
+                visit(Stripe { start: base.wrapping_add(*start), len: *len, stride: self.stride, window: done..end });
+                (base, done) = (step_on(base, whole), end);
             }
             let run = &self.runs[index];
-            let (start, step) = (base.wrapping_add(run.start), (run.len - skip).min(window.end - done));
+            let (start, len) = (base.wrapping_add(run.start), (run.len - skip).min(window.end - done));
             match &run.nested {
-                None => visit(start + skip, done, step),
-                Some(nested) => nested.walk(start, skip, done..done + step, visit),
+                None => visit(Stripe { start: start + skip, len, stride: len, window: done..done + len }),
+                Some(nested) => nested.walk(start, skip, done..done + len, visit),
             }
-            (skip, done, index) = (0, done + step, index + 1);
+            (skip, done, index) = (0, done + len, index + 1);
             if index == self.runs.len() {
                 (index, base) = (0, step_on(base, 1));
             }
         }
-    }
-}
-
-/// Copies `len` bytes; the sizes of single numbers compile to a move instead of a call.
-#[inline(always)]
-fn copy(to: &mut [u8], from: &[u8], len: usize) {
-    match len {
-        4 => to[..4].copy_from_slice(&from[..4]),
-        8 => to[..8].copy_from_slice(&from[..8]),
-        _ => to[..len].copy_from_slice(&from[..len]),
     }
 }
 
