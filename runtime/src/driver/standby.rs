@@ -37,6 +37,7 @@ static STANDBY: LazyLock<Standby> = LazyLock::new(|| {
         arbiter: arbiter.recv().expect("the standby's runtime starts"),
         duties: Mutex::new(Duties {
             roster: Vec::new(),
+            spare_roster: Vec::new(),
             tick_at: Time::NEVER,
             deadlines: BTreeMap::new(),
             alarm_at: Time::NEVER,
@@ -55,6 +56,8 @@ struct Duties {
     /// The nodes to visit at the next tick, and when that is.
     roster: Vec<Weak<Driver>>,
     tick_at: Time,
+    /// Empty. It trades places with the roster, so that a tick allocates nothing.
+    spare_roster: Vec<Weak<Driver>>,
     /// The key's second part only makes it unique.
     deadlines: BTreeMap<(Time, usize), Weak<Driver>>,
     /// When the alarm is set to ring. While it rings, the start of time, since it is set again afterwards.
@@ -124,7 +127,10 @@ impl Standby {
 
     /// Ages every lease, and takes over the nodes whose leases have lapsed.
     fn tick(&self) {
-        let mut roster = mem::take(&mut self.duties.lock().roster);
+        let mut roster = {
+            let Duties { roster, spare_roster, .. } = &mut *self.duties.lock();
+            mem::replace(roster, mem::take(spare_roster))
+        };
         roster.retain(|driver| {
             let Some(driver) = driver.upgrade() else { return false };
             let Some(mut state) = driver.state.try_lock() else { return true };
@@ -137,6 +143,7 @@ impl Standby {
         });
         let mut duties = self.duties.lock();
         duties.roster.append(&mut roster);
+        duties.spare_roster = roster;
         duties.tick_at = if duties.roster.is_empty() { Time::NEVER } else { Clock::Real.now() + TICK };
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use smallvec::SmallVec;
 
 /// What a readable descriptor means. The numbers are indices of peers.
 #[derive(Clone, Copy)]
@@ -55,7 +56,7 @@ impl Poller {
     }
 
     /// The events of this moment, or a good many of them.
-    pub fn events(&self) -> io::Result<Vec<Event>> {
+    pub fn events(&self) -> io::Result<SmallVec<[Event; 16]>> {
         let mut space = [MaybeUninit::uninit(); 256];
         let (events, _) = epoll::wait(&self.0, &mut space, Some(&Timespec::default()))?;
         Ok(events.iter().map(|event| Event::unpack(event.data)).collect())
