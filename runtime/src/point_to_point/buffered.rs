@@ -105,7 +105,7 @@ impl SendArena {
     /// Posts a send that takes `needed` bytes, if there is room.
     fn hold(&self, comm: &Comm, call: Call, needed: usize, post: impl FnOnce() -> Posted) -> Result<()> {
         let (mut held, capacity) = (self.held.lock(), self.capacity);
-        while held.release_if_ended(0) {}
+        held.drain(|send| send.ended().is_some());
         if needed > capacity - held.used {
             comm.driver().progress();
             held.shrink_to(capacity.saturating_sub(needed));
@@ -124,30 +124,32 @@ impl SendArena {
 }
 
 impl Held {
-    fn release_if_ended(&mut self, index: usize) -> bool {
-        let Some(result) = self.sends.get_mut(index).and_then(|(send, _)| send.ended()) else { return false };
-        self.used -= self.sends.remove(index).map_or(0, |(_, room)| room);
+    /// Frees a send's room if it has ended, and otherwise gives it back.
+    fn release(&mut self, (send, room): (Posted, usize)) -> Option<(Posted, usize)> {
+        let Some(result) = send.ended() else { return Some((send, room)) };
+        self.used -= room;
         self.failure = self.failure.take().or(result.err());
-        true
+        None
+    }
+
+    /// Releases the oldest sends for as long as `ended` holds of them. Returns whether that was all.
+    fn drain(&mut self, mut ended: impl FnMut(&mut Posted) -> bool) -> bool {
+        while let Some(oldest) = self.sends.pop_front_if(|(send, _)| ended(send)) {
+            self.release(oldest);
+        }
+        self.sends.is_empty()
     }
 
     /// Releases sends that have ended until at most `limit` bytes are used. It starts with the newest, so that old ones
     /// that wait for a late receiver are not looked at again for every message.
     fn shrink_to(&mut self, limit: usize) {
-        for index in (0..self.sends.len()).rev() {
-            if self.used <= limit {
-                break;
-            }
-            self.release_if_ended(index);
+        let mut waiting = Vec::new();
+        while self.used > limit
+            && let Some(newest) = self.sends.pop_back()
+        {
+            waiting.extend(self.release(newest));
         }
-    }
-
-    /// Whether the arena is empty, once `ended` has been asked about the oldest sends.
-    fn drain(&mut self, mut ended: impl FnMut(&mut Posted) -> bool) -> bool {
-        while self.sends.front_mut().is_some_and(|(send, _)| ended(send)) {
-            self.release_if_ended(0);
-        }
-        self.sends.is_empty()
+        self.sends.extend(waiting.into_iter().rev());
     }
 }
 

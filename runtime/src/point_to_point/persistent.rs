@@ -52,7 +52,6 @@ impl Comm {
 
 /// The send of [`Comm::persistent_send`], between its rounds. It dereferences to its elements.
 #[derive(Debug)]
-#[must_use = "nothing is sent until it is started"]
 pub struct PersistentSend<T: Pod> {
     comm: Comm,
     to: Destination,
@@ -107,7 +106,6 @@ impl<T: Pod> StartedSend<T> {
 
 /// The receive of [`Comm::persistent_recv`], between its rounds. It dereferences to its elements.
 #[derive(Debug)]
-#[must_use = "nothing is received until it is started"]
 pub struct PersistentRecv<T: Pod> {
     comm: Comm,
     from: Source,
