@@ -50,3 +50,7 @@ pub use observe::trace;
 pub use point_to_point::*;
 pub use settings::Settings;
 pub use twinrail_actors::{ErrorKind, Failure, stats};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guide.md")]
+struct Guide;
