@@ -7,4 +7,5 @@ mod hosts;
 mod launching;
 mod matching_model;
 mod observing;
+mod point_to_point;
 mod simulation;

@@ -5,6 +5,7 @@ mod heap;
 mod hosts;
 mod launching;
 mod observing;
+mod point_to_point;
 mod scale;
 
 use anyhow::{Context, Result};
@@ -13,8 +14,14 @@ use anyhow::{Context, Result};
 type Program = fn(&[String]) -> Result<()>;
 
 /// Each topic's module lists its programs by name.
-const TOPICS: &[&[(&str, Program)]] =
-    &[collectives::PROGRAMS, hosts::PROGRAMS, launching::PROGRAMS, observing::PROGRAMS, scale::PROGRAMS];
+const TOPICS: &[&[(&str, Program)]] = &[
+    collectives::PROGRAMS,
+    hosts::PROGRAMS,
+    launching::PROGRAMS,
+    observing::PROGRAMS,
+    point_to_point::PROGRAMS,
+    scale::PROGRAMS,
+];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
