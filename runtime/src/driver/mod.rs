@@ -56,8 +56,8 @@ pub(crate) trait Overseer: Send + Sync {
 pub(crate) enum Mode {
     /// Its media name descriptors, which the standby watches.
     Process(polling::Poller),
-    /// Its inbox rings [`Driver::bell`].
-    Task(Inboxes),
+    /// Its inbox rings [`Driver::bell`]. The job's ranks are known to stay on so many threads.
+    Task { inboxes: Inboxes, threads: usize },
     /// It does not: a simulator runs it, and its requests only wait.
     Manual,
 }
@@ -196,6 +196,11 @@ impl Driver {
         if self.enrolment.join() {
             Standby::get().enrol(self.me.clone());
         }
+    }
+
+    /// The threads among which the job's ranks are divided in blocks, or 1.
+    pub fn threads(&self) -> usize {
+        if let Mode::Task { threads, .. } = self.mode { threads } else { 1 }
     }
 
     /// What the inbox of a task wakes. It takes no lock, and does not keep the node alive.

@@ -74,7 +74,7 @@ impl Entered<'_> {
     #[inline]
     fn burst(&mut self, id: RequestId) -> bool {
         let (driver, State { node, spin, .. }) = (self.driver, self.state());
-        if matches!(driver.mode, Mode::Task(_)) {
+        if matches!(driver.mode, Mode::Task { .. }) {
             return spin.turn(node);
         }
         let alone = node.waiters() <= usize::from(node.is_awaited(id));
@@ -92,7 +92,7 @@ impl Entered<'_> {
     /// Nothing has come. Returns `true` if the waiter should poll again, and `false` if it will be woken.
     fn pause(&mut self, id: RequestId, waker: &Waker) -> bool {
         let (driver, state) = (self.driver, self.state());
-        if let Mode::Task(inboxes) = &driver.mode {
+        if let Mode::Task { inboxes, .. } = &driver.mode {
             self.wait(id, waker, true);
             self.unlock();
             driver.waiter.register(waker);

@@ -21,6 +21,16 @@ pub(super) fn cores() -> usize {
     thread::available_parallelism().map_or(1, NonZero::get)
 }
 
+/// The threads over which `run` spreads so many ranks.
+pub(super) fn count(ranks: usize) -> usize {
+    cores().min(ranks)
+}
+
+/// The first of a thread's ranks, which are consecutive.
+pub(crate) fn first_rank(thread: usize, threads: usize, ranks: usize) -> usize {
+    thread * ranks / threads
+}
+
 const RUNNING: u8 = 0;
 const WOKEN: u8 = 1;
 const ASLEEP: u8 = 2;

@@ -11,6 +11,7 @@ use std::fmt::Debug;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
+pub(crate) use crew::first_rank;
 use futures::FutureExt;
 pub(crate) use process::exit_failure;
 pub use tasks::Report;

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use twinrail_actors::{Clock, ErrorKind, Failure, Identity, Node, Notice};
 use twinrail_transports::in_process::Inboxes;
 
-use super::{Ending, cause_of_failure, crew, live, resume_panic};
+use super::{Ending, cause_of_failure, crew, first_rank, live, resume_panic};
 use crate::driver::{Driver, Mode, Overseer, Role};
 use crate::observe::{self, Habitat};
 use crate::{Comm, Error, Result, Settings};
@@ -93,11 +93,11 @@ impl Drop for TaskJob {
 
 fn worlds(settings: &Arc<Settings>, owns_process: bool) -> Result<(Vec<Comm>, Arc<Ranks>)> {
     let (size, ranks) = (settings.ranks, Arc::new(Ranks { drivers: OnceLock::new(), owns_process }));
-    let inboxes = Inboxes::new(size as usize);
+    let (inboxes, threads) = (Inboxes::new(size as usize), if owns_process { crew::count(size as usize) } else { 1 });
     let world = |rank| {
         let identity = Identity { rank, size, job: 0, key: [0; 16], host: String::new(), one_host: true };
         let node = Node::new(identity, settings.clone(), Clock::Real, vec![Box::new(inboxes.medium(rank))]);
-        let driver = Driver::new(node, Mode::Task(inboxes.clone()), ranks.clone());
+        let driver = Driver::new(node, Mode::Task { inboxes: inboxes.clone(), threads }, ranks.clone());
         inboxes.set_bell(rank, driver.bell());
         Comm::world(driver)
     };
@@ -189,9 +189,9 @@ where
 {
     let (job, (report, endings)) = (TaskJob::new(&settings, true)?, unbounded());
     let (system, size) = (System::new(), job.worlds.len());
-    let (threads, spin, keep_going) = (crew::cores().min(size), settings.spin, settings.keep_going);
+    let (threads, spin, keep_going) = (crew::count(size), settings.spin, settings.keep_going);
     let start = |thread: usize| {
-        let worlds = job.worlds[thread * size / threads..(thread + 1) * size / threads].to_vec();
+        let worlds = job.worlds[first_rank(thread, threads, size)..first_rank(thread + 1, threads, size)].to_vec();
         let (arbiter, rank, report) = (Arbiter::new(), rank.clone(), report.clone());
         arbiter.spawn_fn(move || {
             let life = |world: Comm| {

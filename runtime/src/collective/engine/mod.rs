@@ -147,7 +147,8 @@ impl Run {
         let find = || async {
             // Two ranks have only one way to talk.
             if self.size() <= 2 || self.comm.with_node(|node| node.identity().one_host) {
-                return Ok(Box::new(Placement::one_host(self.rank(), self.size())));
+                let threads = if self.comm.world_ranks().is_none() { self.comm.driver().threads() } else { 1 };
+                return Ok(Box::new(Placement::on_threads(self.rank(), self.size(), threads)));
             }
             let survey = Self { comm: self.comm.clone(), number: 0, ..*self };
             Placement::survey(&survey, self.host()).await.map(Box::new)

@@ -8,6 +8,7 @@ use twinrail_transports::memory::Block;
 use super::sweep::{DISAGREED, Fold, Share};
 use super::{Append, Run, Step};
 use crate::ErrorKind;
+use crate::job::first_rank;
 
 /// What one rank keeps. It grows with the number of hosts at most, if ranks are dealt to them in turn or in blocks.
 pub(crate) struct Placement {
@@ -159,8 +160,14 @@ impl Fold for Survey {
 }
 
 impl Placement {
-    pub(super) fn one_host(rank: usize, size: usize) -> Self {
+    fn one_host(rank: usize, size: usize) -> Self {
         Self { order: Order::default(), route: Route::default().climb(rank, size, ONE_HOST, |rank| rank) }
+    }
+
+    /// A message to another core costs several within one, so each thread of a job of tasks counts as a host.
+    pub(super) fn on_threads(rank: usize, size: usize, threads: usize) -> Self {
+        let bounds = (0..=threads).map(|thread| first_rank(thread, threads, size)).collect();
+        Hosts { order: Order::default(), bounds }.placement(rank)
     }
 
     /// Asks every rank for its host.
