@@ -1,10 +1,6 @@
 //! The hand-over of a node between its callers and the standby.
 
-#[cfg(not(loom))]
-use std::sync::atomic::{AtomicBool, Ordering};
-
-#[cfg(loom)]
-use loom::sync::atomic::{AtomicBool, Ordering};
+use super::atomic::{AtomicBool, Ordering};
 
 /// Who runs a node. It changes only under the node's lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,76 +44,5 @@ impl Enrolment {
 
     pub fn leave(&self) {
         self.0.swap(false, Ordering::AcqRel);
-    }
-}
-
-#[cfg(all(test, loom))]
-mod tests {
-    use loom::sync::{Arc, Mutex};
-    use loom::thread;
-
-    use super::*;
-
-    /// A node reduced to its lease, the work that a call left in it, and its inbox.
-    struct Model {
-        locked: Mutex<(Lease, bool)>,
-        inbox: AtomicBool,
-        enrolment: Enrolment,
-        roster: Mutex<u32>,
-    }
-
-    impl Model {
-        fn enrol(&self) {
-            *self.roster.lock().unwrap() += u32::from(self.enrolment.join());
-        }
-
-        /// As `Standby::tick`. Returns whether the node was on the roster.
-        fn tick(&self) -> bool {
-            let listed = std::mem::take(&mut *self.roster.lock().unwrap());
-            assert!(listed <= 1);
-            if listed == 1 {
-                match self.locked.try_lock().ok().and_then(|mut node| node.0.lapse().then_some(node)) {
-                    Some(mut node) => {
-                        self.enrolment.leave();
-                        self.inbox.swap(false, Ordering::Acquire);
-                        *node = (Lease::Idle, false);
-                    }
-                    None => *self.roster.lock().unwrap() += 1,
-                }
-            }
-            listed == 1
-        }
-    }
-
-    #[test]
-    fn no_call_and_no_arrival_is_left_unserved() {
-        loom::model(|| {
-            let model = Arc::new(Model {
-                locked: Mutex::new((Lease::Stale, false)),
-                inbox: AtomicBool::new(false),
-                enrolment: Enrolment::default(),
-                roster: Mutex::new(0),
-            });
-            model.enrol();
-            let (caller, sender) = (model.clone(), model.clone());
-            let threads = [
-                thread::spawn(move || {
-                    let mut node = caller.locked.lock().unwrap();
-                    if node.0 != Lease::Fresh {
-                        caller.enrol();
-                    }
-                    *node = (Lease::Fresh, true);
-                }),
-                thread::spawn(move || {
-                    sender.inbox.store(true, Ordering::Release);
-                    sender.enrol();
-                }),
-            ];
-            model.tick();
-            threads.into_iter().for_each(|thread| thread.join().unwrap());
-            while model.tick() {}
-            assert_eq!(*model.locked.lock().unwrap(), (Lease::Idle, false));
-            assert!(!model.inbox.load(Ordering::Acquire));
-        });
     }
 }

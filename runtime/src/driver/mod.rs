@@ -8,13 +8,15 @@
 mod alarm;
 mod background;
 mod lease;
+#[cfg(test)]
+mod lease_model;
 mod pacing;
 mod posted;
 mod standby;
 mod waiting;
 
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{self, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Wake, Waker};
 use std::time::Duration;

@@ -31,6 +31,8 @@ const WATCHED: usize = 2 * LINE;
 
 /// The size of the first track.
 pub const FIRST_TRACK: usize = 4096;
+/// The least track of a watched ring. On the first, a stream between distant cores moves at under half the speed.
+const BUSY_TRACK: usize = 64 << 10;
 /// The largest track whose size fits in a header.
 pub const MAX_TRACK: usize = 1 << 30;
 
@@ -141,16 +143,17 @@ impl Writer {
         // Pairs with the store in `Reader::drain`.
         let consumed = self.memory.word(CONSUMED).load(Acquire).min(position);
         self.limit = self.limit.max(consumed + track as u64);
-        if self.fits(self.cursor, len) {
+        let capacity = self.memory.len() / 2;
+        let least = if self.is_watched() { BUSY_TRACK.min(capacity) } else { 0 };
+        if track >= least && self.fits(self.cursor, len) {
             return true;
         }
         let mut next = self.cursor.jump(track);
-        if !self.fits(next, len) {
-            let capacity = self.memory.len() / 2;
+        if track < least || !self.fits(next, len) {
             if track == capacity {
                 return false;
             }
-            next = self.cursor.jump((4 * span(len)).next_power_of_two().clamp(2 * track, capacity));
+            next = self.cursor.jump((4 * span(len)).next_power_of_two().max(least).clamp(2 * track, capacity));
             self.limit = next.position + next.track as u64;
         }
         self.publish(JUMP | next.track as u32, next);
