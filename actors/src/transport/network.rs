@@ -15,6 +15,8 @@ use crate::stats::RailStats;
 use crate::wire::{Cut, Header, Piece, Seal, bits};
 use crate::{Node, Time, endpoint};
 
+/// The most bytes of a later fragment that are asked for ahead. The processor finds the rest of a longer one itself.
+const PREFETCHED: u32 = 2048;
 /// A sender counts as active for one or two of these after its last bulk packet.
 const EPOCH: Duration = Duration::from_millis(10);
 
@@ -166,6 +168,8 @@ impl Transport {
         self.send_sealed(&route.address, header, (count, segment, len), node, |body| {
             let offset = offsets.next().expect("one fragment for each packet");
             data.read(offset as usize, Piece::write(body, Some(flow.number), offset));
+            // Memory then works while this packet is sealed.
+            data.prefetch(offset as usize + 2 * cut.piece as usize, cut.piece.min(PREFETCHED) as usize);
         });
     }
 

@@ -66,6 +66,8 @@ pub(crate) enum Mode {
 
 /// Whether a caller takes on the running of the node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// Without padding beside it, a `Comm` is copied in whole words.
+#[repr(usize)]
 pub(crate) enum Role {
     Active,
     /// Background work, which must not keep the standby away.

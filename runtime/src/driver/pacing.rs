@@ -23,6 +23,9 @@ const CROWDED_OFFERS: u32 = 8;
 /// waiters sleep where they would have yielded.
 const HOGGED: Duration = Duration::from_millis(1);
 const HOGGED_FOR: Duration = Duration::from_millis(100);
+/// The ticks by which a rank that never stops waiting comes to put the standby off. Each time costs a system call, and
+/// at one for every tick those would be the slowest thousandth of its round trips.
+const BUSY_STRETCH: u32 = 6;
 /// The most ranks to a core by which a crowded host stretches the spin and the standby's tick.
 const MOST_STRETCH: u32 = 16;
 
@@ -39,6 +42,8 @@ pub(super) struct Spin {
     turns_at_renewal: u32,
     /// When a turn next looks everywhere and puts the standby's tick off; never, in a task.
     chores_at: Time,
+    /// By how many ticks it does so next.
+    stretch: u32,
     /// A power of two. Every second such burst reads the clock.
     first_burst: u32,
     burst: u32,
@@ -67,6 +72,7 @@ impl Spin {
             turns: 0,
             turns_at_renewal: 0,
             chores_at: if process { Time(0) } else { Time::NEVER },
+            stretch: sharing,
             first_burst,
             burst: first_burst,
             idle: None,
@@ -95,10 +101,12 @@ impl Spin {
 
     #[inline(never)]
     fn timed_turn(&mut self, node: &mut Node) -> bool {
-        let (now, tick) = (Clock::Real.now(), TICK * self.sharing);
+        let now = Clock::Real.now();
         let chores = self.chores_at <= now;
         if chores {
-            self.chores_at = now + tick * 3 / 4;
+            let tick = TICK * self.stretch;
+            (self.chores_at, self.stretch) =
+                (now + (tick - TICK / 4), (self.stretch + 1).min(BUSY_STRETCH).max(self.sharing));
             Standby::get().put_off_tick(now + tick);
         }
         let progressed = node.turn(if chores { Sweep::All } else { Sweep::Quiet });
@@ -106,8 +114,9 @@ impl Spin {
         progressed
     }
 
-    /// Whether nobody has run the node since the lease was last renewed.
+    /// The program has been away for a tick. Returns whether nobody has run the node since the time before.
     pub fn renewed_without_turns(&mut self) -> bool {
+        self.stretch = self.sharing;
         std::mem::replace(&mut self.turns_at_renewal, self.turns) == self.turns
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Block, Layout};
+use super::{Access, Block, Layout, prefetch};
 
 /// The bytes of one message, or the room for them. Offsets and lengths count in the packed form.
 #[derive(Debug, Default)]
@@ -55,6 +55,13 @@ impl Data {
             None => into.copy_from_slice(&self.block[offset..][..into.len()]),
             Some(layout) => layout.pack(&self.block, offset, into),
         }
+    }
+
+    /// Starts to bring `len` bytes from `offset` on into the cache, as far as they exist and have no layout.
+    #[inline]
+    pub fn prefetch(&self, offset: usize, len: usize) {
+        let bytes = self.contiguous().and_then(|bytes| bytes.get(offset..)).unwrap_or_default();
+        bytes.iter().take(len).step_by(64).for_each(|byte| prefetch(byte, Access::Read));
     }
 
     /// Stores `bytes` at `offset`. Panics if they reach past the end.

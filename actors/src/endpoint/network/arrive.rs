@@ -159,9 +159,7 @@ impl Network {
         let (in_flight, lane) = (path.in_flight(), &mut path.lanes[ack.lane.channel as usize]);
         let probed = lane.probes > 0;
         let answer = lane.acknowledge(ack, now, &mut self.fates)?;
-        if let Some(sample) = answer.round_trip {
-            path.round_trip.sample(sample);
-        }
+        let settled = answer.round_trip.is_some_and(|sample| path.round_trip.sample(sample));
         lane.detect_losses(path.round_trip.longest(), now, &mut self.fates);
         if answer.spurious > 0 {
             path.stats.spurious_resends += u64::from(answer.spurious);
@@ -174,6 +172,9 @@ impl Network {
             }
         }
         self.settle_fates(index, in_flight, probed, now, node);
+        if settled {
+            self.choose_preferred();
+        }
         Some(answer.fresh)
     }
 

@@ -202,10 +202,11 @@ impl Network {
     }
 
     /// Small messages take the first near NIC among those whose round trip is about the shortest.
-    fn choose_preferred(&mut self) {
+    pub(super) fn choose_preferred(&mut self) {
         let up = || self.paths.iter().enumerate().filter(|(_, path)| path.is_up());
         let best = up().map(|(_, path)| path.round_trip.least()).min().unwrap_or_default();
-        let quick = up().filter(|(_, path)| path.round_trip.least() <= 2 * best + NOISE);
+        let quick =
+            up().filter(|(_, path)| !path.round_trip.is_settled() || path.round_trip.least() <= 2 * best + NOISE);
         self.preferred = quick.min_by_key(|(_, path)| path.far).map(|(index, _)| index);
     }
 
