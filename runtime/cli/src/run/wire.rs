@@ -90,7 +90,7 @@ pub enum News {
 impl News {
     /// Whether this could mean that the rank's host is cut off, from the command too.
     pub(super) fn is_trouble(&self) -> bool {
-        matches!(self, Self::Request(Request::Silent(_) | Request::Fail { .. }))
+        matches!(self, Self::Request(Request::Silent(..) | Request::Fail { .. }))
     }
 }
 
