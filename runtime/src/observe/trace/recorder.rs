@@ -8,7 +8,7 @@ use twinrail_actors::observer::{Event, Flow, Mark, Observer};
 use twinrail_actors::{Clock, Envelope, INTERNAL_CONTEXT, Node, Outcome, Selector, Subject, tags};
 
 use super::TRAFFIC_INTERVAL;
-use super::model::{Ending, Name, Role};
+use super::model::{ActorKind, Ending, Name, Role};
 use super::part::{MessageId, Note, Record, Stream};
 use super::store::{Store, Writer};
 
@@ -88,12 +88,15 @@ impl State {
     #[inline]
     fn observe(&mut self, event: &Event<'_>) {
         let record = match *event {
-            Event::Delivery { from, to, kind, flow } => {
-                let kind = *self
-                    .names
-                    .entry((kind.as_ptr().addr(), kind.len(), 0))
-                    .or_insert_with(|| self.store.name(&[kind]));
-                let time = self.tick();
+            Event::Delivery { from, to, kind: kind_name, flow } => {
+                let key = (kind_name.as_ptr().addr(), kind_name.len(), 0);
+                let kind = *self.names.entry(key).or_insert_with(|| self.store.name(&[kind_name]));
+                let time = match (from.0, to.0, kind_name) {
+                    (ActorKind::Endpoint, ActorKind::Matcher | ActorKind::Transport, _)
+                    | (ActorKind::Program, _, "Post")
+                    | (ActorKind::Program, ActorKind::Transport, "Flush") => self.follow(),
+                    _ => self.tick(),
+                };
                 return self.deliveries.write(
                     &self.store,
                     time,
@@ -148,7 +151,16 @@ impl State {
                 Record::Mark { kind, peer, rail, message: flow.map(id), lasted: lasted.as_nanos() as u64 }
             }
         };
-        self.write(&record);
+        let time =
+            if matches!(record, Record::Send { .. } | Record::Arrive { .. }) { self.follow() } else { self.tick() };
+        self.events.write(&self.store, time, &record);
+    }
+
+    /// The time of an event that comes straight after the one before. Reading the clock would take longer than the gap.
+    #[inline]
+    fn follow(&mut self) -> u64 {
+        self.time += 1;
+        self.time
     }
 
     #[inline]

@@ -28,6 +28,8 @@ pub(super) struct Store {
 struct Pages {
     file: File,
     len: usize,
+    /// What the file grows by.
+    zeros: Vec<u8>,
     unused: Vec<Page>,
     /// For events and for deliveries: the full pages, oldest first, and how many may be kept.
     full: [(VecDeque<Page>, usize); 2],
@@ -46,7 +48,8 @@ impl Store {
     pub fn new(file: File, header: &Header, limit: usize) -> io::Result<Self> {
         file.write_all_at(header.page().as_bytes(), 0)?;
         let full = [(VecDeque::new(), limit / 8 * 7 / PAGE), (VecDeque::new(), limit / 8 / PAGE)];
-        let mut pages = Pages { file, len: PAGE, unused: Vec::new(), full, exhausted: false };
+        let mut pages =
+            Pages { file, len: PAGE, zeros: vec![0; GROWTH * PAGE], unused: Vec::new(), full, exhausted: false };
         pages.grow()?;
         let notes = Notes { writer: Writer::new(0, Stream::Notes), names: HashMap::new(), next: 0 };
         Ok(Self { pages: Mutex::new(pages), notes: Mutex::new(notes) })
@@ -99,8 +102,11 @@ impl Pages {
 
     fn grow(&mut self) -> io::Result<()> {
         // Writing the zeros makes a full disk an error here, and not a SIGBUS when a page is first touched.
-        self.file.write_all_at(&vec![0; GROWTH * PAGE], self.len as u64)?;
+        self.file.write_all_at(&self.zeros, self.len as u64)?;
         let map = Arc::new(MmapOptions::new().offset(self.len as u64).len(GROWTH * PAGE).map_raw(&self.file)?);
+        // One call is cheaper than a fault on each page. Kernels before 5.14 refuse it, and take the faults.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::PopulateWrite);
         self.unused.extend((0..GROWTH).rev().map(|index| Page { map: map.clone(), offset: index * PAGE }));
         self.len += GROWTH * PAGE;
         Ok(())
