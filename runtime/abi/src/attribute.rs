@@ -22,7 +22,8 @@ const NULL_COPY_FN: usize = 0;
 const DUP_FN: usize = 1;
 
 static KEYS: Mutex<BTreeMap<c_int, Key>> = Mutex::new(BTreeMap::new());
-static NEXT_KEY: AtomicI32 = AtomicI32::new(0x1000);
+static NEXT_KEY: AtomicI32 = AtomicI32::new(FIRST_KEY);
+const FIRST_KEY: c_int = 0x1000;
 
 #[derive(Clone, Copy)]
 struct Key {
@@ -104,6 +105,15 @@ fn key<T: Labelled>(id: c_int, object: Option<&T>) -> Result<Key> {
     key.ok_or_else(|| error!(KEYVAL, "{id} is not a key that the program made for a {}", T::NAME))
 }
 
+/// A key may be freed again: libraries do so in its delete function, once for each object.
+fn free_key<T: Labelled>(id: c_int) -> Result<()> {
+    if !(FIRST_KEY..NEXT_KEY.load(Ordering::Relaxed)).contains(&id) || KEYS.lock().contains_key(&id) {
+        key::<T>(id, None)?;
+        KEYS.lock().remove(&id);
+    }
+    Ok(())
+}
+
 /// One of the standard's attributes of communicators, whose values are pointers to `int`. The inner `None` is unset.
 fn predefined(id: c_int) -> Option<Option<usize>> {
     let address = |value: &'static c_int| Some(std::ptr::from_ref(value).expose_provenance());
@@ -129,8 +139,7 @@ macro_rules! attributes {
             }
 
             fn $free(id: Pointer<c_int>) {
-                let key = key::<$type>(id.get()?, None)?;
-                KEYS.lock().remove(&key.id);
+                free_key::<$type>(id.get()?)?;
                 id.set(0)
             }
 

@@ -6,7 +6,6 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use slab::Slab;
 
 use crate::arguments::Pointer;
 use crate::error::{Class, Error, Result};
@@ -121,45 +120,73 @@ const INDEX_BITS: u32 = 24;
 const STAMPS: usize = 127;
 
 /// The live handles of kind `K`, each with its value.
+///
+/// Unlike a slab, it can drop a value where it lies. A request is large, and moving it shows in the message rate.
 pub struct Table<K, V = K> {
-    entries: Slab<(Handle<K>, V)>,
+    entries: Vec<(Handle<K>, Option<V>)>,
+    vacant: Vec<usize>,
     stamp: usize,
 }
 
 impl<K: Kind, V> Table<K, V> {
     pub const fn new() -> Self {
-        Self { entries: Slab::new(), stamp: 0 }
+        Self { entries: Vec::new(), vacant: Vec::new(), stamp: 0 }
     }
 
-    /// Fails if there is no room for another handle.
-    #[inline]
-    pub fn reserve(&self) -> Result<()> {
-        let limit = 1 << INDEX_BITS;
-        ensure!(self.entries.len() < limit, NO_MEM, "{limit} {} handles are in use, which is the limit", K::NAME);
-        Ok(())
-    }
-
+    /// Makes room for another handle, and returns its place.
     #[inline(always)]
-    pub fn insert(&mut self, value: V) -> Result<Handle<K>> {
-        self.reserve()?;
+    pub fn reserve(&mut self) -> Result<usize> {
+        self.vacant.last().copied().map_or_else(|| self.grow(), Ok)
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Result<usize> {
+        let index = self.entries.len();
+        ensure!(index < 1 << INDEX_BITS, NO_MEM, "{index} {} handles are in use, which is the limit", K::NAME);
+        self.entries.push((Handle::NULL, None));
+        self.vacant.push(index);
+        Ok(index)
+    }
+
+    /// Stores the value that `make` gives.
+    #[inline(always)]
+    pub fn insert_with(&mut self, make: impl FnOnce() -> V) -> Result<(Handle<K>, &mut V)> {
+        let index = self.reserve()?;
+        self.vacant.pop();
         self.stamp = if self.stamp == STAMPS { 1 } else { self.stamp + 1 };
-        let handle = Handle::new(self.stamp << INDEX_BITS | self.entries.vacant_key());
-        self.entries.insert((handle, value));
-        Ok(handle)
+        let (handle, value) = &mut self.entries[index];
+        *handle = Handle::new(self.stamp << INDEX_BITS | index);
+        Ok((*handle, value.get_or_insert_with(make)))
+    }
+
+    pub fn insert(&mut self, value: V) -> Result<Handle<K>> {
+        Ok(self.insert_with(|| value)?.0)
     }
 
     #[inline(always)]
     pub fn get(&mut self, handle: Handle<K>) -> Result<&mut V> {
         match self.entries.get_mut(Self::index(handle)) {
-            Some((current, value)) if *current == handle => Ok(value),
+            Some((current, Some(value))) if *current == handle => Ok(value),
             _ => Err(handle.invalid()),
         }
     }
 
-    #[inline(always)]
     pub fn remove(&mut self, handle: Handle<K>) -> Result<V> {
+        self.vacate(handle)?.take().ok_or_else(|| handle.invalid())
+    }
+
+    /// Drops the value where it lies.
+    #[inline(always)]
+    pub fn discard(&mut self, handle: Handle<K>) -> Result<()> {
+        *self.vacate(handle)? = None;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn vacate(&mut self, handle: Handle<K>) -> Result<&mut Option<V>> {
         self.get(handle)?;
-        Ok(self.entries.remove(Self::index(handle)).1)
+        self.vacant.push(Self::index(handle));
+        Ok(&mut self.entries[Self::index(handle)].1)
     }
 
     fn index(handle: Handle<K>) -> usize {

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
+use twinrail::Comm;
 
 use crate::arguments::{Pointer, Text, natural};
 use crate::environment;
@@ -35,7 +36,8 @@ impl Shared for Info {
     }
 
     fn predefined(handle: usize) -> Option<&'static Arc<Self>> {
-        static ENVIRONMENT: LazyLock<Arc<Info>> = LazyLock::new(|| Arc::new(Info::environment()));
+        static ENVIRONMENT: LazyLock<Arc<Info>> =
+            LazyLock::new(|| Arc::new(Info::environment(environment::world().map(Comm::size))));
         (handle == ENV).then(|| &*ENVIRONMENT)
     }
 }
@@ -48,12 +50,12 @@ impl<V: Into<Vec<u8>>> FromIterator<(&'static str, V)> for Info {
 
 impl Info {
     /// How this process was started.
-    fn environment() -> Self {
+    fn environment(ranks: Option<usize>) -> Self {
         let mut arguments = env::args_os().map(OsStringExt::into_vec);
         let entries = [
             ("command", arguments.next()),
             ("argv", Some(arguments.collect::<Vec<_>>().join(&b' '))),
-            ("maxprocs", environment::world().map(|world| world.size().to_string().into_bytes())),
+            ("maxprocs", ranks.map(|ranks| ranks.to_string().into_bytes())),
             ("host", Some(environment::host_name())),
             ("arch", Some(env::consts::ARCH.into())),
             ("wdir", env::current_dir().ok().map(|folder| folder.into_os_string().into_vec())),
@@ -92,7 +94,8 @@ export!(
     }
 
     fn Info_create_env(_argc: c_int, _argv: usize, info: Pointer<Handle<Info>>) {
-        info.create(Info::environment())
+        // It is the same before and after `MPI_Init`, so it lacks the size of the job.
+        info.create(Info::environment(None))
     }
 
     fn Info_dup(info: Handle<Info>, copy: Pointer<Handle<Info>>) {

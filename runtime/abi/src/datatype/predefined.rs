@@ -94,13 +94,13 @@ basics! {
     0x208 SHORT Signed(2);
     0x209 INT Signed(4);
     0x20a LONG Signed(8);
-    0x20b LONG_LONG Signed(8);
+    0x20b LONG_LONG_INT Signed(8);
     0x20c UNSIGNED_SHORT Unsigned(2);
     0x20d UNSIGNED Unsigned(4);
     0x20e UNSIGNED_LONG Unsigned(8);
     0x20f UNSIGNED_LONG_LONG Unsigned(8);
     0x210 FLOAT Real(Single);
-    0x212 C_FLOAT_COMPLEX Complex(Single);
+    0x212 C_COMPLEX Complex(Single);
     0x213 CXX_FLOAT_COMPLEX Complex(Single);
     0x214 DOUBLE Real(Double);
     0x216 C_DOUBLE_COMPLEX Complex(Double);

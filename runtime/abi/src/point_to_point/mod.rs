@@ -13,7 +13,7 @@ use crate::comm::Communicator;
 use crate::datatype::{Address, Datatype, Region};
 use crate::error::Result;
 use crate::handle::Handle;
-use crate::request::{self, Completion, Ending, Operation, Request, Status};
+use crate::request::{self, Completion, Ending, Operation, Place, Request, Status};
 
 pub const ANY_SOURCE: c_int = -1;
 pub const ANY_TAG: c_int = -2;
@@ -50,16 +50,17 @@ impl Send {
     }
 
     #[inline(always)]
-    fn start(&self, comm: &Communicator, mode: Mode) -> Result<Operation> {
+    fn start(&self, comm: &Communicator, mode: Mode, place: &mut Place) -> Result<()> {
         let (runtime, buffer) = (comm.runtime()?, self.region.raw());
-        Ok(match mode {
-            Mode::Synchronous => Operation::Send(runtime.send_synchronous(self.to, self.tag, buffer)),
-            Mode::Buffered if self.to != NoRank.into() => {
-                buffered::send(comm, self.to, self.tag, buffer)?;
-                Operation::Complete(Completion::EMPTY)
-            }
-            _ => Operation::Send(runtime.send(self.to, self.tag, buffer)),
-        })
+        if mode == Mode::Buffered && self.to != NoRank.into() {
+            buffered::send(comm, self.to, self.tag, buffer)?;
+            *place = Some(Operation::Complete(Completion::EMPTY));
+        } else if mode == Mode::Synchronous {
+            *place = Some(Operation::Send(runtime.send_synchronous(self.to, self.tag, buffer)));
+        } else {
+            place.get_or_insert_with(|| Operation::Send(runtime.send(self.to, self.tag, buffer)));
+        }
+        Ok(())
     }
 }
 
@@ -81,11 +82,14 @@ impl Receive {
     }
 
     #[inline(always)]
-    fn start(&self, comm: &Communicator) -> Result<Operation> {
+    fn start(&self, comm: &Communicator, place: &mut Place) -> Result<()> {
+        let (runtime, buffer) = (comm.runtime()?, self.region.raw().truncating());
         if self.from == NoRank.into() {
-            return Ok(Operation::Complete(Completion::FROM_NOBODY));
+            *place = Some(Operation::Complete(Completion::FROM_NOBODY));
+        } else {
+            place.get_or_insert_with(|| Operation::Receive(runtime.recv_into(self.from, self.tag, buffer)));
         }
-        Ok(Operation::Receive(comm.runtime()?.recv_into(self.from, self.tag, self.region.raw().truncating())))
+        Ok(())
     }
 }
 
@@ -103,7 +107,10 @@ fn exchange(
         None => (sent, received.unwrap_or_default()),
     };
     let (send, receive) = (Send::new(&comm, sent, to, send_tag)?, Receive::new(&comm, received, from, receive_tag)?);
-    ending.of(&comm, Operation::exchange(receive.start(&comm)?, send.start(&comm, Mode::Standard)?, copy))
+    let mut halves = [None, None];
+    receive.start(&comm, &mut halves[0])?;
+    send.start(&comm, Mode::Standard, &mut halves[1])?;
+    ending.of(&comm, Operation::exchange(halves.map(|half| half.expect("it has started")), copy))
 }
 
 type Type = Handle<Datatype>;
@@ -117,7 +124,7 @@ macro_rules! sends {
             ) {
                 let comm = comm.get()?;
                 let send = Send::new(&comm, Region::new(buffer, count, datatype)?, to, tag)?;
-                send.start(&comm, Mode::$mode)?.wait().into_result()
+                request::wait(|place| send.start(&comm, Mode::$mode, place))?.into_result()
             }
 
             fn $immediate<Count>(
@@ -126,7 +133,7 @@ macro_rules! sends {
             ) {
                 let comm = comm.get()?;
                 let send = Send::new(&comm, Region::new(buffer, count, datatype)?, to, tag)?;
-                request::start(comm, request, |comm| send.start(comm, Mode::$mode))
+                request::start(comm, request, |comm, place| send.start(comm, Mode::$mode, place))
             }
 
             fn $persistent<Count>(
@@ -135,7 +142,7 @@ macro_rules! sends {
             ) {
                 let comm = comm.get()?;
                 let send = Send::new(&comm, Region::new(buffer, count, datatype)?, to, tag)?;
-                request::persistent(comm, request, move |comm| send.start(comm, Mode::$mode))
+                request::persistent(comm, request, move |comm, place| send.start(comm, Mode::$mode, place))
             }
         )*);
     };
@@ -188,7 +195,8 @@ export!(
         status: Pointer<Status>,
     ) {
         let comm = comm.get()?;
-        Receive::new(&comm, Region::new(buffer, count, datatype)?, from, tag)?.start(&comm)?.wait().report(status)
+        let receive = Receive::new(&comm, Region::new(buffer, count, datatype)?, from, tag)?;
+        request::wait(|place| receive.start(&comm, place))?.report(status)
     }
 
     fn Irecv<Count>(
@@ -202,7 +210,7 @@ export!(
     ) {
         let comm = comm.get()?;
         let receive = Receive::new(&comm, Region::new(buffer, count, datatype)?, from, tag)?;
-        request::start(comm, request, |comm| receive.start(comm))
+        request::start(comm, request, |comm, place| receive.start(comm, place))
     }
 
     fn Recv_init<Count>(
@@ -216,6 +224,6 @@ export!(
     ) {
         let comm = comm.get()?;
         let receive = Receive::new(&comm, Region::new(buffer, count, datatype)?, from, tag)?;
-        request::persistent(comm, request, move |comm| receive.start(comm))
+        request::persistent(comm, request, move |comm, place| receive.start(comm, place))
     }
 );

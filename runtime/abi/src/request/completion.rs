@@ -71,7 +71,7 @@ impl Requests {
             (Manner::Look, _) => {}
             (_, Some(_)) => request.operation = None,
             (_, None) => {
-                self.table.remove(handle)?;
+                self.table.discard(handle)?;
                 place.set(Handle::NULL)?;
             }
         }

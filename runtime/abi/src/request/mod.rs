@@ -17,14 +17,17 @@ use crate::environment;
 use crate::error::{Class, Result};
 use crate::handle::{Handle, Kind, Ref, Table};
 
+/// Where an operation is started, so that it need not be moved afterwards.
+pub type Place = Option<Operation>;
+
 /// How a persistent request starts.
-type Plan = dyn Fn(&Communicator) -> Result<Operation> + Send;
+type Plan = dyn Fn(&Communicator, &mut Place) -> Result<()> + Send;
 
 pub struct Request {
     /// Whose handler its error goes to.
     comm: Ref<Communicator>,
     /// `None` while a persistent request is inactive.
-    operation: Option<Operation>,
+    operation: Place,
     plan: Option<Box<Plan>>,
 }
 
@@ -75,18 +78,28 @@ pub fn check_freed() -> Result<()> {
     with_requests(Requests::sweep)
 }
 
+/// Waits for the operation that `start` starts.
+#[inline(always)]
+pub fn wait(start: impl FnOnce(&mut Place) -> Result<()>) -> Result<Completion> {
+    let mut place = None;
+    start(&mut place)?;
+    Ok(place.as_mut().map_or(Completion::EMPTY, Operation::wait))
+}
+
 /// Stores a request for the operation that `start` starts.
 #[inline(always)]
 pub fn start(
     comm: Ref<Communicator>,
     request: Pointer<Handle<Request>>,
-    start: impl FnOnce(&Communicator) -> Result<Operation>,
+    start: impl FnOnce(&Communicator, &mut Place) -> Result<()>,
 ) -> Result<()> {
     let request = request.required()?;
-    with_requests(|requests| {
-        requests.table.reserve()?;
-        let operation = Some(start(&comm)?);
-        request.set(requests.table.insert(Request { comm, operation, plan: None })?)
+    with_requests(|Requests { table, .. }| {
+        let (handle, new) = table.insert_with(|| Request { comm, operation: None, plan: None })?;
+        match start(&new.comm, &mut new.operation) {
+            Ok(()) => request.set(handle),
+            Err(error) => table.discard(handle).and(Err(error)),
+        }
     })
 }
 
@@ -94,7 +107,7 @@ pub fn start(
 pub fn persistent(
     comm: Ref<Communicator>,
     request: Pointer<Handle<Request>>,
-    start: impl Fn(&Communicator) -> Result<Operation> + Send + 'static,
+    start: impl Fn(&Communicator, &mut Place) -> Result<()> + Send + 'static,
 ) -> Result<()> {
     let (request, inactive) = (request.required()?, Request { comm, operation: None, plan: Some(Box::new(start)) });
     request.set(with_requests(|requests| requests.table.insert(inactive))?)
@@ -120,10 +133,13 @@ impl Ending {
         request.required().map(Self::Request)
     }
 
-    pub fn of(self, comm: &Ref<Communicator>, operation: Operation) -> Result<()> {
+    pub fn of(self, comm: &Ref<Communicator>, mut operation: Operation) -> Result<()> {
         match self {
             Self::Wait(status) => operation.wait().report(status),
-            Self::Request(request) => start(comm.clone(), request, |_| Ok(operation)),
+            Self::Request(request) => start(comm.clone(), request, |_, place| {
+                *place = Some(operation);
+                Ok(())
+            }),
         }
     }
 
@@ -147,12 +163,11 @@ fn restart(handles: Pointer<Handle<Request>>, count: usize) -> Result<()> {
         handles.slice(count)?.iter().try_for_each(|&handle| {
             let Request { comm, operation, plan } = requests.table.get(handle)?;
             let started = match (plan, &operation) {
-                (Some(plan), None) => plan(comm),
+                (Some(plan), None) => plan(comm, operation),
                 (Some(_), Some(_)) => Err(error!(REQUEST, "the request is already active")),
                 (None, _) => Err(error!(REQUEST, "the request is not persistent")),
             };
-            *operation = Some(started.map_err(|error| error.on(comm))?);
-            Ok(())
+            started.map_err(|error| error.on(comm))
         })
     })
 }

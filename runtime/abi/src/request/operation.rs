@@ -84,7 +84,7 @@ impl Operation {
     }
 
     /// A receive and a send together, with the copy that the send reads.
-    pub fn exchange(mut receive: Self, mut send: Self, copy: Option<Scratch>) -> Self {
+    pub fn exchange([mut receive, mut send]: [Self; 2], copy: Option<Scratch>) -> Self {
         Self::Other(Box::new(move |waiter| {
             let _kept = &copy;
             let sent = send.advance(waiter)?;
@@ -118,13 +118,8 @@ impl Operation {
 
     /// Blocks until it is complete.
     #[inline(always)]
-    pub fn wait(self) -> Completion {
-        match self {
-            Self::Send(request) => request.wait().into(),
-            Self::Receive(request) => request.wait().into(),
-            Self::Other(mut advance) => Waiter::block(&mut advance),
-            Self::Complete(completion) => completion,
-        }
+    pub fn wait(&mut self) -> Completion {
+        Waiter::block(|waiter| self.completion(waiter))
     }
 
     /// Asks that it not take place.

@@ -114,7 +114,9 @@ static void attributes_and_names(void) {
     MPI_Comm_dup(comm, &copy);
     FOR(i, 3) MPI_Attr_get(copy, keys[i], &value, &found), note("copied: %ld", found ? value : -1);
     MPI_Comm_delete_attr(comm, keys[2]);
+    int freed_twice = keys[0];
     FOR(i, 3) MPI_Comm_free_keyval(&keys[i]);
+    MPI_Comm_free_keyval(&freed_twice);
     CHECK(deleted == 41 && keys[0] == MPI_KEYVAL_INVALID);
     MPI_Comm named[] = {WORLD, MPI_COMM_SELF, comm, copy};
     FOR(i, 4) MPI_Comm_get_name(named[i], name, &len), note("'%s' %d", name, len);

@@ -45,5 +45,6 @@ int main(int argc, char **argv) {
         CHECK(supported(profiled, position, comm) == result);
         note("%s %s", result ? "supported" : "unsupported", profiled + 1);
     }
+    MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
     MPI_Finalize();
 }
