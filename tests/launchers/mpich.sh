@@ -1,6 +1,6 @@
 # MPICH's mpiexec, which speaks PMI-1.
 
-conda mpich
+benches/install
 mpiexec=("$peers/mpich/bin/mpiexec" -n 4)
 across=(-hosts 'h0,h1' -launcher ssh -launcher-exec "$work/ssh" -iface mgmt)
 

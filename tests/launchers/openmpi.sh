@@ -1,6 +1,6 @@
 # Open MPI's mpirun, which only numbers the ranks.
 
-conda openmpi
+benches/install
 mpirun=("$peers/openmpi/bin/mpirun" --allow-run-as-root --oversubscribe --bind-to none -n 4)
 across=(--host 'h0:2,h1:2' --prtemca plm_ssh_agent "$work/ssh" --prtemca prte_if_include mgmt)
 meet=(-x TWINRAIL_MEET=h0:7700 -x "TWINRAIL_JOB_KEY_FILE=$work/key")
