@@ -46,9 +46,12 @@ impl Introduction {
     /// Fetches a rank's card, and checks that it can talk to this rank.
     async fn fetch(session: &Session, rank: usize, settings: &Settings) -> Result<Card, ErrorKind> {
         let bytes = session.lookup(rank).await.map_err(|error| ErrorKind::Launch(error.to_string().into()))?;
-        let us = session.membership().rank;
+        Self::read(&bytes, session.membership().rank, rank, settings)
+    }
+
+    fn read(bytes: &[u8], us: usize, rank: usize, settings: &Settings) -> Result<Card, ErrorKind> {
         let clash = |text: String| ErrorKind::Settings(text.into());
-        let Some(Self { agreed, card, .. }) = postcard::from_bytes(&bytes).ok().filter(|_| bytes[0] == wire::VERSION)
+        let Some(Self { agreed, card, .. }) = postcard::from_bytes(bytes).ok().filter(|_| bytes[0] == wire::VERSION)
         else {
             let (ours, theirs) = (wire::VERSION, bytes.first().copied().unwrap_or_default());
             return Err(clash(format!(
@@ -248,4 +251,23 @@ where
         world.observe_end();
         ending.unwrap_or_else(|panic| panic::resume_unwind(panic))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_wire_version_is_named_whatever_follows_it() {
+        let (settings, newer) = (Settings::default(), wire::VERSION + 1);
+        let agreed = Introduction::agreed(&settings);
+        let mut bytes =
+            postcard::to_stdvec(&Introduction { version: wire::VERSION, agreed, card: Card::default() }).unwrap();
+        assert_eq!(Introduction::read(&bytes, 1, 0, &settings), Ok(Card::default()));
+        bytes[0] = newer;
+        for bytes in [&bytes[..], &[newer, 0xff]] {
+            let error = Introduction::read(bytes, 1, 0, &settings).unwrap_err().to_string();
+            assert!(error.contains(&format!("version {} and rank 0 version {newer}", wire::VERSION)), "{error}");
+        }
+    }
 }

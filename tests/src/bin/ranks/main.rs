@@ -7,6 +7,7 @@ mod launching;
 mod observing;
 mod point_to_point;
 mod scale;
+mod settings;
 
 use anyhow::{Context, Result};
 
@@ -20,6 +21,7 @@ const TOPICS: &[&[(&str, Program)]] = &[
     launching::PROGRAMS,
     observing::PROGRAMS,
     point_to_point::PROGRAMS,
+    settings::PROGRAMS,
     scale::PROGRAMS,
 ];
 
