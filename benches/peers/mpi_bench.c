@@ -223,9 +223,10 @@ static void run(int count, char **words) {
     measure(step, seconds / 5, &steps);
     sample_count = waited = longest_stall = 0;
     double each = measure(step, seconds, &steps);
-    if (rank == (step == stream ? 1 : 0)) report(name, step, each, steps);
+    /* Freeing comes first, because the next contender starts as soon as the line is out. */
     free(requests);
     end_way();
+    if (rank == (step == stream ? 1 : 0)) report(name, step, each, steps);
 }
 
 int main(int argc, char **argv) {
