@@ -1,6 +1,7 @@
 """The targets that Twinrail is held to, in sections, and how each is measured."""
 
 import os
+import re
 import statistics
 import subprocess
 import tempfile
@@ -210,28 +211,29 @@ def costs() -> Iterator[Row]:
             yield under(f"An idle rank, {where}", idle_share(job), 1, "% of a core")
 
 
-def record(trace: Path, messages: int) -> int:
-    """Traces about that many messages, and gives their number."""
-    recording = Twinrail("recording", settings=(f"TRACE={trace}",))
-    with benches([recording], HOSTS) as [bench]:
+def summarising(trace: Path, messages: int) -> Row:
+    """Traces about that many messages, and times `twinrail trace` on them."""
+    with benches([Twinrail("recording", settings=(f"TRACE={trace}",))], HOSTS) as [bench]:
         each = bench.measure("latency 8", 0.1).value / 1e6
-        each = bench.measure("latency 8", duration := messages * each / 1.2).value / 1e6
+        bench.measure("latency 8", min(messages * each / 1.2, PATIENCE))
         bench.stop(3 * PATIENCE)
-    return round(1.2 * duration / each)
+    started = time.monotonic()
+    summary = subprocess.run([programs.rust("twinrail"), "trace", trace], check=False, capture_output=True, text=True)
+    took = time.monotonic() - started
+    if not (found := re.search(r"([\d,]+) messages", summary.stdout)):
+        raise Failed(summary.stderr)
+    detail = f"{found[1]} messages, in {trace.stat().st_size / 1e6:.0f} MB, take {took:.2f} s"
+    return under("Summarising a million messages", took * 1e6 / int(found[1].replace(",", "")), 5, "s", detail)
 
 
 def tracing() -> Iterator[Row]:
     """Tracing"""
     with Network().up(), tempfile.TemporaryDirectory() as folder:
-        without = Twinrail("built without tracing", build=programs.untraced())
+        without = Twinrail("without `tracing` events", build=programs.untraced())
         yield from leads(HOST, {"latency 8": 0.98}, against=[without], note=", one host: speed with tracing off")
         recording = Twinrail("recording", settings=(f"TRACE={folder}/latency.json",))
         yield from leads(HOSTS, {"latency 8": 0.87}, recording, [OURS], ", two hosts: speed while recording")
-        trace = Path(folder, "million.json")
-        messages = record(trace, 1_000_000)
-        took, _ = lifetime(["sh", "-c", '"$0" trace "$1" >/dev/null', programs.rust("twinrail"), str(trace)])
-        detail = f"about {messages:,} messages sent, {trace.stat().st_size / 1e6:.0f} MB recorded"
-        yield under("Summarising the trace of a million messages", took, 5, "s", detail)
+        yield summarising(Path(folder, "million.json"), 1_000_000)
 
 
 def c_library() -> Iterator[Row]:
