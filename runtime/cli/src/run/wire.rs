@@ -52,7 +52,7 @@ pub enum Order {
     Signal(i32),
     /// Kill this rank.
     Expel(usize),
-    /// Answers news that [`is_trouble`](News::is_trouble), to show that the command can still be reached.
+    /// Answers news that `is_trouble`, to show that the command can still be reached.
     Heard,
     /// Kill everything and exit.
     Kill,
