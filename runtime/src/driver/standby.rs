@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Weak, mpsc};
 use std::time::Duration;
 use std::{io, mem, thread};
 
-use actix_rt::{Arbiter, ArbiterHandle, System};
+use actix_rt::System;
 use parking_lot::Mutex;
 use polling::{Event, Events};
 use tokio::io::Interest;
@@ -26,15 +26,15 @@ const LINGER: Duration = Duration::from_micros(10);
 const SHIFT: Duration = Duration::from_millis(1);
 
 static STANDBY: LazyLock<Standby> = LazyLock::new(|| {
-    let (started, arbiter) = mpsc::channel();
+    let (started, runtime) = mpsc::channel();
     let body = move || {
         let system = System::new();
-        _ = started.send(Arbiter::current());
+        _ = started.send(system.runtime().tokio_runtime().handle().clone());
         system.block_on(Standby::get().alarm.listen(|| Standby::get().ring())).expect("the standby can wait");
     };
     thread::Builder::new().name("twinrail-standby".into()).spawn(body).expect("the standby's thread starts");
     Standby {
-        arbiter: arbiter.recv().expect("the standby's runtime starts"),
+        runtime: runtime.recv().expect("the standby's runtime starts"),
         duties: Mutex::new(Duties {
             roster: Vec::new(),
             spare_roster: Vec::new(),
@@ -47,7 +47,9 @@ static STANDBY: LazyLock<Standby> = LazyLock::new(|| {
 });
 
 pub(crate) struct Standby {
-    pub arbiter: ArbiterHandle,
+    /// Spawns on the arbiter's thread. The arbiter's own handle needs the caller's thread-local storage, which is gone
+    /// by the time that a C program's `atexit` function finalizes.
+    pub runtime: tokio::runtime::Handle,
     duties: Mutex<Duties>,
     alarm: Alarm,
 }

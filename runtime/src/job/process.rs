@@ -78,7 +78,7 @@ pub(super) struct Member {
 /// Runs a future on the standby, whose runtime has the timers and sockets that a launcher's session needs.
 async fn on_standby<T: Send + 'static>(future: impl Future<Output = T> + Send + 'static) -> T {
     let (done, result) = oneshot::channel();
-    Standby::get().arbiter.spawn(future.map(|value| _ = done.send(value)));
+    Standby::get().runtime.spawn(future.map(|value| _ = done.send(value)));
     result.await.expect("the standby runs its tasks to the end")
 }
 
@@ -90,7 +90,7 @@ impl Member {
     /// Runs a duty on the standby until the rank has finished. If the duty fails, so does the rank.
     fn attend(&self, duty: impl Future<Output = Result<(), ErrorKind>> + Send + 'static) {
         let (driver, finished) = (self.driver(), self.finished.clone());
-        Standby::get().arbiter.spawn(async move {
+        Standby::get().runtime.spawn(async move {
             if let (Some(Err(kind)), Some(driver)) = (finished.run_until_cancelled(duty).await, driver) {
                 driver.enter(Role::Passive).fail(kind);
             }

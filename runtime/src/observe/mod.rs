@@ -125,7 +125,7 @@ impl Watch {
 
     fn attend(&self, duty: impl Future<Output = ()> + Send + 'static) {
         let duty = self.ended.clone().run_until_cancelled_owned(duty);
-        Standby::get().arbiter.spawn(async { _ = duty.await });
+        Standby::get().runtime.spawn(async { _ = duty.await });
     }
 }
 
