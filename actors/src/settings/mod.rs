@@ -118,7 +118,7 @@ settings! {
     /// The bytes of a longer message that cross a network with its announcement.
     rendezvous_head: usize = "16KiB" in 0..=Frame::MAX_BODY;
     /// Strided or indexed data longer than this is packed as it is sent, instead of beforehand.
-    pack_threshold: usize = "16KiB";
+    pack_threshold: usize = "128KiB";
     /// The most vfrags of one message that are in flight.
     send_pipeline_depth: u32 = "128" in 1..=u32::MAX;
     /// The most bytes that a receiver lets one sender have in flight on one path.
