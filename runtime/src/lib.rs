@@ -22,7 +22,6 @@
 
 mod addressing;
 mod buffer;
-#[allow(dead_code)]
 pub mod collective;
 mod comm;
 #[allow(dead_code)]

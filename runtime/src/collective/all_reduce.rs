@@ -5,7 +5,7 @@ use twinrail_actors::Call;
 
 use super::Operand;
 use super::broadcast::pass_down;
-use super::engine::{Buffers, Lane, Partial, Reducer, Run, Step, Tree};
+use super::engine::{Buffers, Lane, Partial, Reducer, Run, Step, Tree, Window};
 use super::operand::{apart, both};
 use super::reduce::pass_up;
 use crate::op::Operator;
@@ -68,7 +68,8 @@ async fn pipelined(run: &Run, buffers: Buffers, reducer: &Reducer) -> Step<Buffe
     let (len, ranks) = (buffers.output.len(), run.size());
     let segment = reducer.segment(len);
     if reducer.commutative && ranks > 1 && len / ranks >= SMALLEST_RING_PIECE {
-        return run.pipeline(buffers, segment * ranks, |lane, slab| ring(lane, slab, reducer)).await;
+        let window = reducer.ring_window(run, &buffers);
+        return run.pipeline(buffers, window, |lane, slab| ring(lane, slab, reducer)).await;
     }
     let tree = &Tree::new(reducer.order(run), run.rank(), 0, ranks, len.div_ceil(segment));
     let work = |lane, segment| async move {
@@ -76,7 +77,7 @@ async fn pipelined(run: &Run, buffers: Buffers, reducer: &Reducer) -> Step<Buffe
         pass_down(lane, tree, &mut segment.output).await?;
         Ok(segment)
     };
-    run.pipeline(buffers, segment, work).await
+    run.pipeline(buffers, Window::of(segment), work).await
 }
 
 /// Cuts a slab into a piece for each rank. Each piece goes round once to be combined, and once more to be handed out.

@@ -8,7 +8,7 @@ use twinrail_actors::{Call, Element};
 use twinrail_transports::memory::Block;
 
 use super::Operand;
-use super::engine::{Append, Buffers, Lane, Run, Signature, Step, Tree, invalid};
+use super::engine::{Append, Buffers, Lane, Run, Signature, Step, Tree, Window, invalid};
 use crate::point_to_point::{decode, encode};
 use crate::{Comm, Request};
 
@@ -101,7 +101,7 @@ async fn broadcast_varying(run: &Run, root: usize, data: Block) -> Step<Block> {
 async fn pipelined(run: &Run, root: usize, data: Block) -> Step<Block> {
     let segment = if run.size() > 2 { SEGMENT } else { data.len() };
     let tree = &Tree::new(&run.placement().order, run.rank(), root, run.size(), data.len().div_ceil(segment));
-    let done = run.pipeline(Buffers::in_place(data), segment, |lane, mut buffers| async move {
+    let done = run.pipeline(Buffers::in_place(data), Window::of(segment), |lane, mut buffers| async move {
         pass_down(lane, tree, &mut buffers.output).await?;
         Ok(buffers)
     });

@@ -4,7 +4,7 @@ use std::mem;
 use twinrail_actors::Call;
 
 use super::Operand;
-use super::engine::{Buffers, Lane, Partial, Reducer, Run, Step, Tree};
+use super::engine::{Buffers, Lane, Partial, Reducer, Run, Step, Tree, Window};
 use super::operand::{apart, both};
 use crate::op::Operator;
 use crate::{Comm, Request};
@@ -72,7 +72,7 @@ async fn pipelined(run: &Run, root: usize, buffers: Buffers, reducer: &Reducer) 
         run.recycle(mem::replace(&mut buffers.output, unused));
         Ok(buffers)
     };
-    run.pipeline(buffers, segment, work).await
+    run.pipeline(buffers, Window::of(segment), work).await
 }
 
 /// Merges the children's values into one segment, and sends it to the parent or leaves it in the root's output.

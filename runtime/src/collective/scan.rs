@@ -4,7 +4,7 @@ use futures::future::{OptionFuture, join};
 use twinrail_actors::Call;
 use twinrail_transports::memory::Block;
 
-use super::engine::{Buffers, Lane, Partial, Reducer, Run, Step, suits_a_chain};
+use super::engine::{Buffers, Lane, Partial, Reducer, Run, Step, Window, suits_a_chain};
 use super::operand::{apart, both};
 use super::{Operand, collect};
 use crate::op::Operator;
@@ -94,7 +94,7 @@ async fn scan(run: &Run, mut buffers: Buffers, reducer: &Reducer, own: Own) -> S
         let segment = reducer.segment(len);
         let chain = suits_a_chain(len.div_ceil(segment), ranks);
         let work = |lane, segment| pass_on(Partial::new(lane, reducer, segment), own, chain);
-        return Box::pin(run.pipeline(buffers, segment, work)).await;
+        return Box::pin(run.pipeline(buffers, Window::of(segment), work)).await;
     }
     let all = collect(run, buffers.own()).await?;
     let mut values = all.chunks(len.max(1)).take(counted).rev();

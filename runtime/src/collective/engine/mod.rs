@@ -24,7 +24,7 @@ use twinrail_actors::Call;
 pub(crate) use exchange::Row;
 use futures::TryFutureExt;
 pub(crate) use lane::{Lane, Sends, number_in_tag};
-pub(crate) use pipeline::Buffers;
+pub(crate) use pipeline::{Buffers, Window};
 use placement::Placement;
 pub(crate) use reducer::{Partial, Reducer};
 pub(crate) use signature::{Signature, digest};
@@ -145,10 +145,11 @@ impl Run {
     /// Finds the placement if no collective has yet, and checks the root.
     async fn prepare(&self) -> Step<()> {
         let find = || async {
+            let local = self.comm.with_node(|node| node.identity().one_host);
             // Two ranks have only one way to talk.
-            if self.size() <= 2 || self.comm.with_node(|node| node.identity().one_host) {
+            if local || self.size() <= 2 {
                 let threads = if self.comm.world_ranks().is_none() { self.comm.driver().threads() } else { 1 };
-                return Ok(Box::new(Placement::on_threads(self.rank(), self.size(), threads)));
+                return Ok(Box::new(Placement { local, ..Placement::on_threads(self.rank(), self.size(), threads) }));
             }
             let survey = Self { comm: self.comm.clone(), number: 0, ..*self };
             Placement::survey(&survey, self.host()).await.map(Box::new)

@@ -7,8 +7,21 @@ use twinrail_transports::memory::Block;
 use super::{Lane, Run, Step};
 use crate::collective::parts::rejoin;
 
-/// The segments in flight.
+/// The most segments in flight.
 pub(crate) const DEPTH: usize = 4;
+
+/// How long the segments are, which all ranks agree on, and how many of them this rank has in flight.
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    pub segment: usize,
+    pub depth: usize,
+}
+
+impl Window {
+    pub fn of(segment: usize) -> Self {
+        Self { segment, depth: DEPTH }
+    }
+}
 
 /// A collective's memory, or matching pieces of it.
 pub(crate) struct Buffers {
@@ -56,7 +69,7 @@ impl Run {
     pub async fn pipeline<'a, F: Future<Output = Step<Buffers>>>(
         &'a self,
         mut done: Buffers,
-        segment: usize,
+        Window { segment, depth }: Window,
         work: impl Fn(Lane<'a>, Buffers) -> F,
     ) -> Step<Buffers> {
         if done.own().len() <= segment {
@@ -65,7 +78,7 @@ impl Run {
         let (mut rest, mut started, mut error) = (done.split_off(0), 0, None);
         let mut running = FuturesOrdered::new();
         loop {
-            while running.len() < DEPTH && error.is_none() && !rest.own().is_empty() {
+            while running.len() < depth && error.is_none() && !rest.own().is_empty() {
                 let later = rest.split_off(segment.min(rest.own().len()));
                 running.push_back(work(self.lane(Lane::segment(started)), rest));
                 (rest, started) = (later, started + 1);

@@ -14,6 +14,8 @@ use crate::job::first_rank;
 pub(crate) struct Placement {
     pub order: Order,
     pub route: Route,
+    /// Whether all ranks are known to share a host.
+    pub local: bool,
 }
 
 /// The ranks in a row, with those of a host side by side. A rank's place in the row is its *position*.
@@ -142,7 +144,7 @@ impl Hosts {
         let route = Route::default()
             .climb(position - start, end - start, WITHIN_A_HOST, |index| order.rank_at(start + index))
             .climb(host, bounds.len() - 1, BETWEEN_HOSTS, |host| order.rank_at(bounds[host]));
-        Placement { order, route }
+        Placement { order, route, local: false }
     }
 }
 
@@ -161,7 +163,7 @@ impl Fold for Survey {
 
 impl Placement {
     fn one_host(rank: usize, size: usize) -> Self {
-        Self { order: Order::default(), route: Route::default().climb(rank, size, ONE_HOST, |rank| rank) }
+        Self { order: Order::default(), route: Route::default().climb(rank, size, ONE_HOST, |rank| rank), local: true }
     }
 
     /// A message to another core costs several within one, so each thread of a job of tasks counts as a host.
@@ -208,7 +210,7 @@ mod tests {
             placements[0].route.top.iter().for_each(|&rank| visit(&placements, rank, &mut visited));
             assert_eq!(visited.len(), hosts.len());
             for (position, &rank) in visited.iter().enumerate() {
-                let Placement { order, route } = &placements[rank];
+                let Placement { order, route, .. } = &placements[rank];
                 assert_eq!((order.rank_at(position), order.position_of(rank)), (rank, position));
                 let first_of_its_host = !hosts[..rank].contains(&hosts[rank]);
                 assert!(first_of_its_host || route.parent.is_none_or(|parent| hosts[parent as usize] == hosts[rank]));

@@ -6,7 +6,7 @@ use twinrail_transports::memory::Block;
 use super::pipeline::DEPTH;
 use super::placement::{BY_RANK, Order};
 use super::sweep::{Fold, Share};
-use super::{Buffers, Lane, Run, SCRATCH_ALIGN, Signature, Step, invalid};
+use super::{Buffers, Lane, Run, SCRATCH_ALIGN, Signature, Step, Window, invalid};
 use crate::op::Operator;
 
 /// A segment is long enough to hide the cost of its messages, and short enough to be combined while it is in cache.
@@ -82,7 +82,21 @@ impl Reducer {
 
     /// The length of a segment of `len` bytes. The segments in flight make up an eighth of large data at most.
     pub fn segment(&self, len: usize) -> usize {
-        let segment: usize = 1 << (len / 8 / DEPTH).clamp(*SEGMENT.start(), *SEGMENT.end()).ilog2();
+        self.segment_near(len / 8 / DEPTH)
+    }
+
+    /// The window of a ring, whose segments hold a piece for each rank.
+    pub fn ring_window(&self, run: &Run, buffers: &Buffers) -> Window {
+        // Within a host the ranks do the copying themselves, so long pieces gain more than overlap does.
+        let len = buffers.output.len();
+        let piece = if run.placement().local { self.segment_near(len / 8) } else { self.segment(len) };
+        // Only a reduction in place needs scratch, of one piece for each segment.
+        let depth = if buffers.input.is_some() { DEPTH } else { (len / 5 / piece).clamp(1, DEPTH) };
+        Window { segment: piece * run.size(), depth }
+    }
+
+    fn segment_near(&self, len: usize) -> usize {
+        let segment: usize = 1 << len.clamp(*SEGMENT.start(), *SEGMENT.end()).ilog2();
         (segment - segment % self.width).max(self.width)
     }
 }
