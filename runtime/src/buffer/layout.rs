@@ -25,7 +25,7 @@ use crate::{Error, ErrorKind, Result};
 /// let mut packed = [0; 2];
 /// middle_column.pack(&matrix, &mut packed)?;
 /// assert_eq!(packed, [12, 22]);
-/// # twinrail::Result::Ok(())
+/// # Ok::<_, twinrail::Error>(())
 /// ```
 pub struct Layout<T> {
     pub(super) bytes: Arc<memory::Layout>,

@@ -24,7 +24,7 @@ impl Comm {
     /// let totals = world.all_reduce(vec![1.0, 0.5], op::Sum).await?;
     /// assert_eq!(totals, [world.size() as f64, world.size() as f64 / 2.0]);
     /// assert_eq!(world.all_reduce(world.rank(), op::Max).await?, world.size() - 1);
-    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// # Ok::<_, twinrail::Error>(()) }).unwrap();
     /// ```
     #[track_caller]
     pub fn all_reduce<B: Operand>(&self, data: B, operator: impl Operator<B::Element>) -> Request<B::Owned> {

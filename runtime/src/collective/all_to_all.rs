@@ -31,7 +31,7 @@ impl Comm {
     /// let outgoing: Vec<_> = (0..world.size()).map(|to| [world.rank(), to]).collect();
     /// let incoming = world.all_to_all(outgoing).await?;
     /// assert!((0..world.size()).all(|from| incoming[from] == [from, world.rank()]));
-    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// # Ok::<_, twinrail::Error>(()) }).unwrap();
     /// ```
     #[track_caller]
     pub fn all_to_all<B: Operand>(&self, data: B) -> Request<B::Owned> {

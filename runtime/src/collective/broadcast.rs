@@ -22,7 +22,7 @@ impl Comm {
     /// # twinrail::run(|world: twinrail::Comm| async move {
     /// let steps = if world.rank() == 0 { 500u32 } else { 0 };
     /// assert_eq!(world.broadcast(0, steps).await?, 500);
-    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// # Ok::<_, twinrail::Error>(()) }).unwrap();
     /// ```
     #[track_caller]
     pub fn broadcast<B: Operand>(&self, root: usize, data: B) -> Request<B::Owned> {
@@ -48,7 +48,7 @@ impl Comm {
     /// # twinrail::run(|world: twinrail::Comm| async move {
     /// let names = (world.rank() == 0).then(|| vec!["north".to_owned(), "south".to_owned()]);
     /// assert_eq!(world.broadcast_value(0, names.as_ref()).await?, ["north", "south"]);
-    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// # Ok::<_, twinrail::Error>(()) }).unwrap();
     /// ```
     #[track_caller]
     pub fn broadcast_value<T>(&self, root: usize, value: Option<&T>) -> Request<T>

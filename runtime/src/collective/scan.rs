@@ -38,7 +38,7 @@ impl Comm {
     /// let rows_here = 10;
     /// let first_row = world.exclusive_scan(rows_here, twinrail::op::Sum).await?.unwrap_or(0);
     /// assert_eq!(world.rank() * 10, first_row);
-    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// # Ok::<_, twinrail::Error>(()) }).unwrap();
     /// ```
     #[track_caller]
     pub fn exclusive_scan<B: Operand>(

@@ -17,7 +17,7 @@ use crate::{Comm, Destination, Request, Source};
 /// let incoming = ring.recv::<usize>(from, 0);
 /// ring.send(to, 0, vec![ring.rank()]).await?;
 /// assert_eq!(incoming.await?.0, [(ring.rank() + ring.size() - 1) % ring.size()]);
-/// # twinrail::Result::Ok(()) }).unwrap();
+/// # Ok::<_, twinrail::Error>(()) }).unwrap();
 /// ```
 #[derive(Clone, Debug)]
 pub struct Cartesian {

@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, Result};
 /// assert_eq!(grid.dimensions(), [4, 3]);
 /// assert_eq!(grid.coordinates(5), [1, 2]);
 /// assert_eq!((grid.neighbour(2, 0, -1), grid.neighbour(2, 1, 1)), (Some(11), None));
-/// # twinrail::Result::Ok(())
+/// # Ok::<_, twinrail::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Grid {

@@ -30,7 +30,7 @@ impl Comm {
     /// # twinrail::run(|world: twinrail::Comm| async move {
     /// let pair = world.split_by_color(world.rank() / 2).await?;
     /// assert_eq!(pair.rank(), world.rank() % 2);
-    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// # Ok::<_, twinrail::Error>(()) }).unwrap();
     /// ```
     #[track_caller]
     pub fn split_by_color(&self, color: usize) -> Request<Self> {

@@ -57,7 +57,7 @@ pub struct Custom<F> {
 /// let rank = world.rank() as i32;
 /// let bounds = world.all_reduce(vec![[-rank, rank]], widest).await?;
 /// assert_eq!(bounds[0][1], world.size() as i32 - 1);
-/// # twinrail::Result::Ok(()) }).unwrap();
+/// # Ok::<_, twinrail::Error>(()) }).unwrap();
 /// ```
 pub fn commutative<T, F: Fn(T, T) -> T>(function: F) -> Custom<F> {
     Custom { function, commutative: true }

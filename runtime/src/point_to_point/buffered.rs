@@ -26,7 +26,7 @@ const LEAST_ROOM: usize = 64;
 /// world.send_buffered(&arena, world.rank(), 0, &vec![7u8; 500_000])?;
 /// assert_eq!(world.recv::<u8>(world.rank(), 0).await?.1.len, 500_000);
 /// arena.detach().await?;
-/// # twinrail::Result::Ok(()) }).unwrap();
+/// # Ok::<_, twinrail::Error>(()) }).unwrap();
 /// ```
 pub struct SendArena {
     capacity: usize,

@@ -21,7 +21,7 @@ impl Comm {
     /// let (next, previous) = ((world.rank() + 1) % world.size(), (world.rank() + world.size() - 1) % world.size());
     /// let (ranks, _) = world.send_receive(next, 0, [world.rank()], previous, 0).await?;
     /// assert_eq!(ranks, [previous]);
-    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// # Ok::<_, twinrail::Error>(()) }).unwrap();
     /// ```
     #[track_caller]
     pub fn send_receive<S: SendBuffer>(

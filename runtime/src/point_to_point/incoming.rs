@@ -33,7 +33,7 @@ impl Comm {
     ///         assert_eq!(ranks, [status.source]);
     ///     }
     /// }
-    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// # Ok::<_, twinrail::Error>(()) }).unwrap();
     /// ```
     #[track_caller]
     pub fn incoming<T: Pod>(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Incoming<T> {

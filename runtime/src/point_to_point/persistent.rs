@@ -28,7 +28,7 @@ impl Comm {
     ///     (send, (receive, _)) = futures::try_join!(send.start(), receive.start())?;
     ///     assert_eq!(receive[..], [round; 4]);
     /// }
-    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// # Ok::<_, twinrail::Error>(()) }).unwrap();
     /// ```
     pub fn persistent_send<T: Pod>(
         &self,

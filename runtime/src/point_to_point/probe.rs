@@ -38,7 +38,7 @@ impl Comm {
     /// let message = world.matched_probe(twinrail::Any, twinrail::Any).await?;
     /// let room = vec![0.0; message.status().count::<f64>()];
     /// assert_eq!(message.recv_into(room).await?.0, [1.5, 2.5]);
-    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// # Ok::<_, twinrail::Error>(()) }).unwrap();
     /// ```
     #[track_caller]
     pub fn matched_probe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> MatchedProbeRequest {

@@ -32,7 +32,7 @@ impl Comm {
     /// world.send(world.rank(), 0, [1u32, 2]).await?;
     /// let (buffer, status) = world.recv_into(twinrail::Any, 0, vec![0u32; 3]).await?;
     /// assert_eq!((buffer, status.count::<u32>()), (vec![1, 2, 0], 2));
-    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// # Ok::<_, twinrail::Error>(()) }).unwrap();
     /// ```
     #[inline]
     #[track_caller]

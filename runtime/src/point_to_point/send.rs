@@ -19,7 +19,7 @@ impl Comm {
     /// let (next, previous) = ((world.rank() + 1) % world.size(), (world.rank() + world.size() - 1) % world.size());
     /// world.send(next, 7, vec![1.5, 2.5]).await?;
     /// assert_eq!(world.recv::<f64>(previous, 7).await?.0, [1.5, 2.5]);
-    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// # Ok::<_, twinrail::Error>(()) }).unwrap();
     /// ```
     #[inline]
     #[track_caller]

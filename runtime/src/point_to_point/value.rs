@@ -33,7 +33,7 @@ impl Comm {
     /// world.send_value(world.rank(), 0, &("pi", [3, 1, 4])).await?;
     /// let ((name, digits), _) = world.recv_value::<(String, Vec<u8>)>(twinrail::Any, 0).await?;
     /// assert_eq!((&name[..], digits), ("pi", vec![3, 1, 4]));
-    /// # twinrail::Result::Ok(()) }).unwrap();
+    /// # Ok::<_, twinrail::Error>(()) }).unwrap();
     /// ```
     #[track_caller]
     pub fn send_value<T: Serialize + ?Sized>(
