@@ -40,7 +40,7 @@ where
 /// # #[tokio::main] async fn main() -> twinrail::Result<()> {
 /// let heard = twinrail::spawn(2, |world| async move {
 ///     world.send(1 - world.rank(), 0, [world.rank()]).await?;
-///     twinrail::Result::Ok(world.recv::<usize>(twinrail::Any, 0).await?.0[0])
+///     Ok::<_, twinrail::Error>(world.recv::<usize>(twinrail::Any, 0).await?.0[0])
 /// });
 /// assert_eq!(heard.await?, [1, 0]);
 /// # Ok(()) }
