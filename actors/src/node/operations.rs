@@ -177,6 +177,8 @@ impl Node {
         match (self.requests.take(request), subject) {
             (None, _) => self.requests.abandon(request),
             (Some(outcome), Subject::Receive { context, .. }) => self.restore(context, outcome),
+            // These own no buffer, so dropping them need not wait for the lock's release.
+            (Some(Outcome::Sent(None) | Outcome::Cancelled(None) | Outcome::Done), _) => {}
             (Some(outcome), _) => self.requests.garbage.push(outcome),
         }
     }
