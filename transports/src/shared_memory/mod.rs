@@ -40,7 +40,7 @@ const MAX_PACKET: usize = 40 << 10;
 
 /// The quiet sweeps between looks at the sockets while no records arrive.
 const IDLE_PATIENCE: u32 = 16;
-/// The same while they do.
+/// The same after a record. While records keep coming, only [`Sweep::All`] looks.
 const BUSY_PATIENCE: u32 = 256;
 
 /// The settings of a [`SharedMemory`] medium.
@@ -341,7 +341,7 @@ impl Medium for SharedMemory {
         let hung_up = (look || slept) && self.look_around(sink).map_err(|error| self.fail(None, &error))?;
         let any = self.inbox.sweep(sink).map_err(|error| self.fail(None, &error))?;
         if any {
-            self.patience = BUSY_PATIENCE;
+            (self.quiet_sweeps, self.patience) = (0, BUSY_PATIENCE);
         }
         Ok(any || hung_up)
     }
