@@ -24,7 +24,6 @@ mod addressing;
 mod buffer;
 pub mod collective;
 mod comm;
-#[allow(dead_code)]
 mod driver;
 mod error;
 mod job;

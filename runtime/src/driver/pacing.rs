@@ -58,7 +58,7 @@ pub(super) struct Spin {
     pub flushes: u32,
 }
 
-fn ranks_to_a_core() -> Option<u32> {
+pub(super) fn ranks_to_a_core() -> Option<u32> {
     let read = |name| std::env::var(name).ok()?.parse::<u32>().ok().filter(|&count| count > 0);
     Some(read(variable::LOCAL_SIZE)?.div_ceil(read(variable::LOCAL_CORES)?).min(MOST_STRETCH))
 }

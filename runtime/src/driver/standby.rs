@@ -17,6 +17,7 @@ use twinrail_actors::{Clock, ErrorKind, Node, Time};
 use twinrail_transports::Sweep;
 
 use super::alarm::Alarm;
+use super::pacing::ranks_to_a_core;
 use super::{Driver, Entered, Lease, Mode};
 
 pub(super) const TICK: Duration = Duration::from_millis(1);
@@ -43,6 +44,7 @@ static STANDBY: LazyLock<Standby> = LazyLock::new(|| {
             alarm_at: Time::NEVER,
         }),
         alarm: Alarm::new().expect("the standby gets a timer"),
+        tick: TICK * ranks_to_a_core().unwrap_or(1),
     }
 });
 
@@ -52,6 +54,8 @@ pub(crate) struct Standby {
     pub runtime: tokio::runtime::Handle,
     duties: Mutex<Duties>,
     alarm: Alarm,
+    /// Longer on a crowded host, where a waiting rank that has only lost its core must not lose its lease too.
+    tick: Duration,
 }
 
 struct Duties {
@@ -75,7 +79,7 @@ impl Standby {
         let mut duties = self.duties.lock();
         duties.roster.push(driver);
         if duties.tick_at == Time::NEVER {
-            duties.tick_at = Clock::Real.now() + TICK;
+            duties.tick_at = Clock::Real.now() + self.tick;
             self.advance_alarm(&mut duties);
         }
     }
@@ -146,7 +150,7 @@ impl Standby {
         let mut duties = self.duties.lock();
         duties.roster.append(&mut roster);
         duties.spare_roster = roster;
-        duties.tick_at = if duties.roster.is_empty() { Time::NEVER } else { Clock::Real.now() + TICK };
+        duties.tick_at = if duties.roster.is_empty() { Time::NEVER } else { Clock::Real.now() + self.tick };
     }
 }
 
