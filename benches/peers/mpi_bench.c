@@ -234,6 +234,8 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     samples = malloc(MAX_SAMPLES * sizeof *samples);
+    /* Written beforehand, or its page faults would be the tail. */
+    if (!strcmp(name, "tail")) memset(samples, 1, MAX_SAMPLES * sizeof *samples);
     begin_collectives();
     if (argc == 2 && !strcmp(argv[1], "-")) {
         for (char line[256], *words[16]; fgets(line, sizeof line, stdin);) {

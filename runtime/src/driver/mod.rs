@@ -99,6 +99,8 @@ struct State {
     /// The one waiting request that runs the node.
     baton: Option<RequestId>,
     spin: Spin,
+    /// The waiters that have given their cores up. They are sure to return, so the lease does not lapse meanwhile.
+    yielding: u32,
     /// The earliest deadline that the standby knows of.
     published: Time,
     /// The operations in the background, and the request that waits for there to be none.
@@ -115,6 +117,7 @@ impl Driver {
             node,
             lease: Lease::Idle,
             baton: None,
+            yielding: 0,
             published: Time::NEVER,
             background: 0,
             quiet: Vec::new(),

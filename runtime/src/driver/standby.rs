@@ -140,7 +140,7 @@ impl Standby {
         roster.retain(|driver| {
             let Some(driver) = driver.upgrade() else { return false };
             let Some(mut state) = driver.state.try_lock() else { return true };
-            if !state.lease.lapse() {
+            if state.yielding > 0 || !state.lease.lapse() {
                 return true;
             }
             driver.enrolment.leave();

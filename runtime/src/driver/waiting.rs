@@ -114,8 +114,11 @@ impl Entered<'_> {
     }
 
     fn offer_core(&mut self, now: Time) {
+        self.state().yielding += 1;
         self.unlocked(thread::yield_now);
-        self.state().spin.yielded(now);
+        let state = self.state();
+        state.yielding -= 1;
+        state.spin.yielded(now);
     }
 }
 

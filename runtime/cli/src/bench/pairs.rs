@@ -61,7 +61,10 @@ impl<S: Side, R: Side> Workload for PingPong<S, R> {
     }
 
     fn warmed_up(&mut self) {
-        self.times = RoundTrips { first: Vec::with_capacity(RoundTrips::KEPT), longest: Duration::ZERO };
+        // The memory is written beforehand, or its page faults would be the tail.
+        let mut first = vec![Duration::MAX; if self.case == Case::Tail { RoundTrips::KEPT } else { 0 }];
+        first.clear();
+        self.times = RoundTrips { first, longest: Duration::ZERO };
     }
 
     fn figure(self, timing: Timing) -> String {
