@@ -8,8 +8,9 @@ use std::mem::ManuallyDrop;
 use std::os::fd::BorrowedFd;
 use std::process::{Child, Command, Stdio};
 
+/// It pauses because Slurm drops the output that it has not yet passed on when a job is aborted.
 const SCRIPT: &str = r#"trap '' HUP INT QUIT TERM USR1 USR2 PIPE
-read -r _ || { echo "twinrail: rank $1 went away without calling finalize" >&2; echo cmd=abort exitcode=1; }"#;
+read -r _ || { echo "twinrail: rank $1 went away without calling finalize" >&2; sleep 0.3; echo cmd=abort exitcode=1; }"#;
 
 /// Unless it is dismissed, its pipe stays open until this process ends, so that the process has its last word first.
 pub struct Sentinel(ManuallyDrop<Child>);
