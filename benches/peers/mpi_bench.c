@@ -216,6 +216,8 @@ static void run(int count, char **words) {
     if (cases[c].pair && size != 2) refuse("this case needs exactly 2 ranks", name);
     void (*step)(void) = cases[c].step;
     begin_way(way_name, cases[c].buffers);
+    /* The samples are written beforehand, or their page faults would be the tail. */
+    if (!strcmp(name, "tail")) memset(samples, 1, MAX_SAMPLES * sizeof *samples);
     requests = malloc(((step == match ? n : 0) + 2 * window + STREAM_WINDOW) * sizeof *requests);
 
     long steps;
@@ -234,8 +236,6 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     samples = malloc(MAX_SAMPLES * sizeof *samples);
-    /* Written beforehand, or its page faults would be the tail. */
-    if (!strcmp(name, "tail")) memset(samples, 1, MAX_SAMPLES * sizeof *samples);
     begin_collectives();
     if (argc == 2 && !strcmp(argv[1], "-")) {
         for (char line[256], *words[16]; fgets(line, sizeof line, stdin);) {
