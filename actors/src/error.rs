@@ -1,5 +1,6 @@
 //! Why an operation fails.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -98,4 +99,9 @@ impl From<Failure> for ErrorKind {
     fn from(Failure { rank, cause }: Failure) -> Self {
         Self::PeerFailed { rank, cause }
     }
+}
+
+/// The text of a caught panic.
+pub fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }

@@ -29,7 +29,7 @@ mod vfrag;
 pub mod wire;
 
 pub use card::{Card, Rail};
-pub use error::{ErrorKind, Failure};
+pub use error::{ErrorKind, Failure, panic_message};
 pub use message::{Element, Envelope, Payload, Receive, Selector, Send, Summary, Target, tags};
 pub use node::{
     Call, Deferred, Identity, Node, Notice, Outcome, Pending, Pool, RequestId, Subject, Traffic, Unreceived,

@@ -59,10 +59,10 @@ impl Receive {
 
     #[inline(always)]
     pub(super) fn suits(&self, summary: &Summary) -> bool {
-        let (Element { name, size, .. }, sent) = (self.element, summary.element);
-        let readable = name == Element::BYTES.name
-            || name == sent
-            || sent == Element::BYTES.name && summary.len.is_multiple_of(size as usize);
+        let (size, sent) = (self.element.size as usize, summary.element);
+        // Only bytes can end in the middle of an element.
+        let readable = self.element.accepts(sent)
+            && (size == 1 || sent != Element::BYTES.name || summary.len.is_multiple_of(size));
         readable && !matches!(&self.target, Target::Into(data) if summary.len > data.len())
     }
 

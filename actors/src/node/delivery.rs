@@ -272,8 +272,7 @@ impl Node {
     #[cold]
     fn crashed(&mut self, actor: &mut dyn Recover, panic: Box<dyn Any + Send>) {
         let (name, _) = self.current.describe();
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        let problem = format!("a {name} actor panicked: {}", text.unwrap_or("no message"));
+        let problem = format!("a {name} actor panicked: {}", crate::panic_message(&*panic));
         crate::log!(WARN, rank = self.identity.rank, "{problem}");
         if !actor.recover(self) {
             self.fail(ErrorKind::Broken(problem.into()));

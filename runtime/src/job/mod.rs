@@ -15,6 +15,7 @@ pub(crate) use crew::first_rank;
 use futures::FutureExt;
 pub(crate) use process::exit_failure;
 pub use tasks::Report;
+pub(crate) use twinrail_actors::panic_message;
 
 use crate::{Comm, Error, ErrorKind, Result, Settings, launch, settings};
 
@@ -171,10 +172,6 @@ pub(crate) fn cause_of_failure<T, E: Debug>(ending: &Ending<T, E>) -> Option<Str
         }
         Err(panic) => Some(format!("it panicked: {}", panic_message(&**panic))),
     }
-}
-
-pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
-    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }
 
 /// Passes a rank's panic on to whoever started the job. The panic's own message does not say which rank it was.
