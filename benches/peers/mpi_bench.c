@@ -58,7 +58,7 @@ static void ping(void) {
 static void ping_pong(void) {
     if (rank == 0) ping();
     Message m = incoming(0);
-    MPI_Recv(m.start, m.count, m.type, 1 - rank, 1, WORLD, MPI_STATUS_IGNORE);
+    MPI_Recv(m.start, m.count, m.type, 1 - rank, 1, WORLD, status);
     arrived(1);
     if (rank == 1) ping();
 }
@@ -86,7 +86,7 @@ static void post(int sender, int count, MPI_Request *posted) {
 
 static void one_way(void) {
     post(0, window, requests);
-    MPI_Waitall(window, requests, MPI_STATUSES_IGNORE);
+    MPI_Waitall(window, requests, statuses);
     if (rank == 1) arrived(window);
     signal_from(1);
 }
@@ -94,7 +94,7 @@ static void one_way(void) {
 static void both_ways(void) {
     post(1 - rank, window, requests);
     post(rank, window, requests + window);
-    MPI_Waitall(2 * window, requests, MPI_STATUSES_IGNORE);
+    MPI_Waitall(2 * window, requests, statuses);
     arrived(window);
 }
 

@@ -1,10 +1,9 @@
 /* What mpi_bench.c does around each message, to match the way that the data enters and leaves Twinrail. */
 
+#include "particles.h"
+
 /* Strided data is runs of RUN bytes, one every STRIDE. */
 enum { RUN = 64, STRIDE = 128 };
-
-/* A value is a list of these, in postcard's encoding: a varint count, then a varint and three floats for each. */
-typedef struct { uint32_t id; float position[3]; } Particle;
 
 typedef struct { void *start; int count; MPI_Datatype type; } Message;
 
@@ -13,6 +12,8 @@ static enum { OWNED, SLICES, VALUES, STRIDED, PACKED } way;
 static size_t span, staged_span;
 static char *staged_out, *staged_in;
 static MPI_Datatype runs;
+/* Only values vary in length, so the other ways ignore the statuses. */
+static MPI_Status *status, *statuses;
 
 static void begin_way(const char *name, size_t buffers) {
     const char *names[] = {"owned", "slices", "values", "strided", "packed"};
@@ -21,9 +22,12 @@ static void begin_way(const char *name, size_t buffers) {
     for (way = OWNED; strcmp(names[way], name); way++)
         if (way == PACKED) refuse("unknown way", name);
     span = way == STRIDED || way == PACKED ? n / RUN * STRIDE : n;
-    staged_span = way == OWNED || way == STRIDED ? 0 : way == VALUES ? n + n / sizeof(Particle) + 5 : n;
+    size_t longest_value = LONGEST_LIST_HEAD + n / sizeof(Particle) * LONGEST_PARTICLE;
+    staged_span = way == OWNED || way == STRIDED ? 0 : way == VALUES ? longest_value : n;
     out = filled(span * buffers), in = filled(span * buffers);
     staged_out = filled(staged_span * buffers), staged_in = filled(staged_span * buffers);
+    statuses = way == VALUES ? filled(2 * buffers * sizeof *statuses) : MPI_STATUSES_IGNORE;
+    status = way == VALUES ? statuses : MPI_STATUS_IGNORE;
     if (way == STRIDED) MPI_Type_vector(n / RUN, RUN, STRIDE, MPI_BYTE, &runs), MPI_Type_commit(&runs);
     if (way == VALUES)
         for (size_t slot = 0; slot < buffers; slot++)
@@ -33,42 +37,18 @@ static void begin_way(const char *name, size_t buffers) {
 
 static void end_way(void) {
     if (way == STRIDED) MPI_Type_free(&runs);
+    if (way == VALUES) free(statuses);
     free(out), free(in), free(staged_out), free(staged_in);
 }
 
-static char *put_varint(char *at, uint32_t value) {
-    for (; value >= 128; value >>= 7) *at++ = value | 128;
-    *at++ = value;
-    return at;
-}
-
-static const char *get_varint(const char *at, uint32_t *value) {
-    *value = 0;
-    for (int shift = 0;; shift += 7) {
-        *value |= (uint32_t)(*at & 127) << shift;
-        if (!(*at++ & 128)) return at;
-    }
-}
-
-static size_t encode(const Particle *particles, uint32_t count, char *start) {
-    char *at = put_varint(start, count);
-    for (uint32_t i = 0; i < count; i++)
-        at = (char *)memcpy(put_varint(at, particles[i].id), particles[i].position, 12) + 12;
-    return at - start;
-}
-
-/* The latest value received. Each is a new allocation, as a decoded `Vec` is. */
+/* The latest value received. */
 Particle *decoded;
 
-static void decode(const char *at) {
-    uint32_t count;
-    at = get_varint(at, &count);
+static void decode(const char *staged, MPI_Status *status) {
+    int length;
+    MPI_Get_count(status, MPI_BYTE, &length);
     free(decoded);
-    decoded = malloc(count * sizeof *decoded);
-    for (uint32_t i = 0; i < count; i++, at += 12) {
-        at = get_varint(at, &decoded[i].id);
-        memcpy(decoded[i].position, at, 12);
-    }
+    if (!(decoded = decode_particles((const uint8_t *)staged, length))) refuse("cannot decode", "a list of particles");
 }
 
 static void copy_runs(char *to, size_t to_stride, const char *from, size_t from_stride) {
@@ -80,7 +60,8 @@ static inline Message outgoing(int slot) {
     char *data = out + slot * span, *staged = staged_out + slot * staged_span;
     switch (way) {
     case SLICES: return (Message){memcpy(staged, data, n), n, MPI_BYTE};
-    case VALUES: return (Message){staged, encode((Particle *)data, n / sizeof(Particle), staged), MPI_BYTE};
+    case VALUES:
+        return (Message){staged, encode_particles((Particle *)data, n / sizeof(Particle), (uint8_t *)staged), MPI_BYTE};
     case PACKED: return copy_runs(staged, RUN, data, STRIDE), (Message){staged, n, MPI_BYTE};
     case STRIDED: return (Message){data, 1, runs};
     default: return (Message){data, n, MPI_BYTE};
@@ -99,7 +80,7 @@ static inline void arrived(int count) {
     for (int slot = 0; staged_span && slot < count; slot++) {
         char *data = in + slot * span, *staged = staged_in + slot * staged_span;
         if (way == SLICES) memcpy(data, staged, n);
-        else if (way == VALUES) decode(staged);
+        else if (way == VALUES) decode(staged, &statuses[slot]);
         else copy_runs(data, STRIDE, staged, RUN);
     }
 }
