@@ -64,10 +64,10 @@ impl Comm {
 }
 
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, ErrorKind> {
-    // Most values fit, and so cost one allocation.
-    let mut bytes = Vec::with_capacity(256);
-    match rmp_serde::encode::write_named(&mut bytes, value) {
-        Ok(()) => Ok(bytes),
+    // Most values fit, and so cost one allocation. An encoder that owns its vector is faster than one that borrows it.
+    let mut encoder = rmp_serde::Serializer::new(Vec::with_capacity(256)).with_struct_map();
+    match value.serialize(&mut encoder) {
+        Ok(()) => Ok(encoder.into_inner()),
         Err(why) => Err(ErrorKind::InvalidArgument(format!("cannot encode `{}`: {why}", type_name::<T>()).into())),
     }
 }
