@@ -2,6 +2,8 @@
 
 mod dead_ranks;
 mod delivery;
+mod packets;
+mod queues;
 mod rails;
 mod random;
 mod scale;

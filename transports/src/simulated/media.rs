@@ -36,7 +36,7 @@ impl SimulatedNic {
             prefix: nic.prefix,
             max_packet: nic.mtu.saturating_sub(nic.overhead()).min(Batch::MAX_BYTES),
             receive_capacity: nic.socket_buffer,
-            far: false,
+            far: nic.far,
         };
         Self { network, profile, socket, outbox: Vec::new() }
     }

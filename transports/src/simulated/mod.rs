@@ -34,13 +34,15 @@ pub struct Nic {
     pub mtu: usize,
     /// The bytes that each channel's socket holds unread.
     pub socket_buffer: usize,
+    /// Whether it sits on another NUMA node than the rank.
+    pub far: bool,
 }
 
 impl Nic {
     /// An Ethernet NIC with a private address in its rail's subnet. `host` is below 65,534.
     pub fn new(rank: u32, host: u32, rail: u8) -> Self {
         let ip = Ipv4Addr::from_bits(10 << 24 | u32::from(rail) << 16 | (host + 1)).into();
-        Self { rank, host, rail, ip, prefix: 16, mtu: 1500, socket_buffer: 3 << 20 }
+        Self { rank, host, rail, ip, prefix: 16, mtu: 1500, socket_buffer: 3 << 20, far: false }
     }
 
     /// Its name, such as `rail0`.
