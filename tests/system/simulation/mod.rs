@@ -2,6 +2,7 @@
 
 mod dead_ranks;
 mod delivery;
+mod droughts;
 mod packets;
 mod queues;
 mod rails;

@@ -1,14 +1,14 @@
 //! When a path fails and when it returns.
 //!
 //! Silence alone fails no path, because the peer may only be busy. A path fails when another one answers and it does
-//! not, or when its NIC says so.
+//! not, when it drops messages while another is up, or when its NIC says so.
 
 use std::time::Duration;
 
 use actix::Handler;
 use twinrail_transports::Channel;
 
-use super::lane::Load;
+use super::lane::{Lane, Load};
 use super::path::{Health, Path};
 use super::window::Window;
 use super::{Network, PathId};
@@ -30,6 +30,8 @@ const REST: Duration = Duration::from_millis(100);
 const FLAP_MEMORY: Duration = Duration::from_secs(10);
 /// Round trips that differ by less than a factor of two and this much count as equal.
 const NOISE: Duration = Duration::from_micros(200);
+/// The trouble of a path in a severe drought.
+const DROPS_MESSAGES: &str = "it drops messages";
 
 /// A vfrag's ack timer has expired. If it is `exhausted`, the supervisor wants the vfrag on another rail.
 pub(crate) struct Overdue {
@@ -81,6 +83,12 @@ impl Handler<RailChanged> for Endpoint {
     }
 }
 
+impl Path {
+    fn is_in_drought(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.drought.is_severe())
+    }
+}
+
 impl Network {
     /// Acts on the paths' timers.
     pub fn expire(&mut self, now: Time, node: &mut Node) {
@@ -91,6 +99,9 @@ impl Network {
             for channel in Channel::ALL {
                 let path = &mut self.paths[index];
                 let (in_flight, lane) = (path.in_flight(), &mut path.lanes[channel as usize]);
+                if lane.drought.rest_ends <= now {
+                    lane.drought.rest_ends = Time::NEVER;
+                }
                 if lane.loss_at <= now {
                     lane.detect_losses(path.round_trip.longest(), now, &mut self.fates);
                     self.settle_fates(index, in_flight, false, now, node);
@@ -138,11 +149,15 @@ impl Network {
         self.choose_preferred();
     }
 
-    /// Whether no path can carry messages: each is down, passes no long packet, or has owed acks of bulk for a `period`.
+    /// Whether no path can carry messages: each is down, passes no long packet, has owed acks of bulk for a `period`, or
+    /// dropped what it was last given.
     pub fn is_blocked(&self, now: Time, period: Duration) -> bool {
+        // Only a delivery ends a drought, so an old one says nothing while no message is being lost.
+        let is_failing = self.paths.iter().flat_map(|path| &path.lanes).any(Lane::is_failing);
         self.paths.iter().all(|path| {
             let data = &path.lanes[Channel::Data as usize];
-            !path.is_up() || path.mtu.is_doubted() || data.in_flight > 0 && now - data.silent_since > period
+            let is_stalled = data.in_flight > 0 && now - data.silent_since > period;
+            !path.is_up() || path.mtu.is_doubted() || is_stalled || is_failing && path.is_in_drought()
         })
     }
 
@@ -159,6 +174,10 @@ impl Network {
                 node.mark(mark, format_args!("{rail} to rank {peer} is back in use"));
             }
             self.choose_preferred();
+        } else if path.lanes.iter().any(|lane| lane.drought.is_resting()) {
+            if self.others(index).next().is_some() {
+                self.fail_path(index, DROPS_MESSAGES, now, node);
+            }
         } else if path.window.loss() > TOO_LOSSY
             && path.window.limit() <= 8 * path.mtu.proven
             && self.others(index).any(|other| other.window.loss() < TOO_LOSSY / 4.0)
@@ -214,6 +233,7 @@ impl Network {
     pub fn describe(&self, peers: &Peers) -> String {
         let describe = |path: &Path| {
             let state = match (path.trouble, path.health) {
+                _ if path.is_in_drought() => DROPS_MESSAGES,
                 (Some(why), _) => why,
                 (None, Health::Up) => "it stopped answering",
                 (None, _) => "it never answered",

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::drought::Drought;
 use crate::Time;
 use crate::node::Id;
 use crate::vfrag::Vfrag;
@@ -91,6 +92,7 @@ pub(super) struct Lane {
     /// In how many of those rounds another path answered.
     pub outpaced: u32,
     pub ping_due: bool,
+    pub drought: Drought,
 }
 
 impl Default for Lane {
@@ -108,6 +110,7 @@ impl Default for Lane {
             probes: 0,
             outpaced: 0,
             ping_due: false,
+            drought: Drought::default(),
         }
     }
 }
@@ -117,6 +120,11 @@ impl Lane {
     #[inline]
     pub fn is_waiting(&self) -> bool {
         !self.flights.is_empty()
+    }
+
+    /// Whether it has contents to deliver, and has long delivered none.
+    pub fn is_failing(&self) -> bool {
+        self.drought.is_severe() && (self.drought.is_resting() || self.in_flight > 0)
     }
 
     /// Numbers a packet that wants no ack.
@@ -167,6 +175,9 @@ impl Lane {
                 *pending &= !acked;
                 self.in_flight -= acked.count_ones() as usize * flight.cost();
                 fates.push(Fate { flight: *flight, acked, lost: 0 });
+                if flight.cost() > 0 {
+                    self.drought = Drought::default();
+                }
             }
         }
         if !self.given_up.is_empty() {
@@ -181,6 +192,7 @@ impl Lane {
         let mistakes = (before - self.given_up.len()) as u32;
         if mistakes > 0 {
             self.reordering = (2 * self.reordering).min(MOST_REORDERING);
+            self.drought = Drought::default();
         }
         self.given_up.retain(|number| number + MOST_REORDERING > ack.end);
         mistakes
@@ -208,8 +220,11 @@ impl Lane {
                 *pending &= !lost;
                 self.in_flight -= lost.count_ones() as usize * flight.cost();
                 fates.push(Fate { flight: *flight, acked: 0, lost });
-                let room = if flight.cost() > 0 { REMEMBERED_LOSSES - self.given_up.len() } else { 0 };
-                self.given_up.extend(bits(lost).take(room).map(|index| *first + u64::from(index)));
+                if flight.cost() > 0 {
+                    self.drought.lose(flight.sent, now);
+                    let room = REMEMBERED_LOSSES - self.given_up.len();
+                    self.given_up.extend(bits(lost).take(room).map(|index| *first + u64::from(index)));
+                }
             }
         }
         while self.flights.pop_front_if(|front| front.pending == 0).is_some() {}
@@ -219,5 +234,6 @@ impl Lane {
     pub fn abandon(&mut self, fates: &mut Vec<Fate>) {
         fates.extend(self.flights.drain(..).map(|it| Fate { flight: it.flight, acked: 0, lost: it.pending }));
         (self.in_flight, self.loss_at, self.ping_due) = (0, Time::NEVER, false);
+        self.drought.rest_ends = Time::NEVER;
     }
 }

@@ -5,9 +5,10 @@
 //! | `transmit`, `arrive` | What leaves on which path; what an arriving packet or ack changes |
 //! | `health` | When a path fails, and when it returns |
 //! | `path`, `lane`, `receipts` | One pair of NICs; our packets on it; the peer's |
-//! | `stream`, `labels`, `window`, `round_trip`, `mtu` | One decision each |
+//! | `stream`, `labels`, `window`, `round_trip`, `mtu`, `drought` | One decision each |
 
 mod arrive;
+mod drought;
 mod health;
 mod labels;
 mod lane;

@@ -155,7 +155,7 @@ impl Path {
     pub fn allowance(&self, channel: Channel, wanted: usize) -> usize {
         let (limit, mtu) = (self.window.limit(), self.mtu.proven);
         match channel {
-            _ if !self.is_up() => 0,
+            _ if !self.is_up() || self.lanes[channel as usize].drought.is_resting() => 0,
             Channel::Priority => usize::from(self.lanes[channel as usize].in_flight < limit),
             Channel::Data => {
                 let (wanted, room) = (wanted.min(self.batch()), limit.saturating_sub(self.in_flight()) / mtu);
@@ -260,7 +260,8 @@ impl Path {
     pub fn deadline(&self, ack_delay: Duration) -> Time {
         let of = |channel: Channel| {
             let at = channel as usize;
-            self.probe_at(channel, ack_delay).min(self.lanes[at].loss_at).min(self.receipts[at].due)
+            let lane = self.lanes[at].loss_at.min(self.lanes[at].drought.rest_ends);
+            self.probe_at(channel, ack_delay).min(lane).min(self.receipts[at].due)
         };
         let held = if let Health::Held(until) = self.health { until } else { Time::NEVER };
         of(Channel::Priority).min(of(Channel::Data)).min(self.mtu.due).min(held)
