@@ -11,7 +11,7 @@ pub struct Pending {
     pub call: Call,
     /// What it waits for.
     pub subject: Subject,
-    /// Whether a task is waiting for it.
+    /// Whether a task is waiting for it, or the program does nothing but poll.
     pub awaited: bool,
 }
 
@@ -62,7 +62,7 @@ impl Node {
         self.requests.last_call
     }
 
-    /// Adds one to the age of each awaited operation, and returns the greatest.
+    /// Adds one to the age of each awaited operation and of a loop that only polls, and returns the greatest.
     ///
     /// A watch that calls this at intervals finds long waits, and no operation has to read the clock.
     pub fn age_waits(&mut self) -> u8 {
@@ -70,12 +70,14 @@ impl Node {
             *age = age.saturating_add(1);
             *age
         };
-        self.requests.ages().flatten().map(older).max().unwrap_or(0)
+        let polling = self.requests.polling.age();
+        self.requests.ages().flatten().map(older).fold(polling, u8::max)
     }
 
     /// Stops the operations that are awaited now from ageing, because they have been reported.
     pub fn excuse_waits(&mut self) {
         self.requests.ages().for_each(|age| *age = None);
+        self.requests.polling.excuse();
     }
 
     /// The counters.
@@ -95,7 +97,7 @@ impl Node {
         self.requests.pending().map(|(id, request)| Pending {
             call: request.call,
             subject: request.subject,
-            awaited: self.requests.is_awaited(id),
+            awaited: self.requests.is_awaited(id) || self.requests.polling.is_waiting(),
         })
     }
 

@@ -7,7 +7,7 @@
 //! | `driving` | What the node's driver calls: polling, flushing, timers, parking |
 //! | `peers` | Who is reachable how, and who has failed |
 //! | `budget`, `pool` | Credit and buffers, which the actors share |
-//! | `inspection`, `observer` | Counters and reports; events as they happen |
+//! | `inspection`, `polling`, `observer` | Counters and reports; waits that are loops of tests; events as they happen |
 
 mod budget;
 mod delivery;
@@ -16,6 +16,7 @@ mod inspection;
 pub mod observer;
 mod operations;
 mod peers;
+mod polling;
 mod pool;
 mod requests;
 mod slots;

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use twinrail_transports::memory::Data;
 
 use super::observer::{Event, Observer};
+use super::polling::Polling;
 use crate::{ErrorKind, Payload, Receive, Selector, Summary, Time};
 
 /// The communicator on which the runtime gathers hang reports and traces. It stays open when its node is closed.
@@ -122,6 +123,7 @@ pub(crate) struct Requests {
     pub garbage: Vec<Outcome>,
     pub observer: Option<Box<dyn Observer>>,
     pub last_call: Option<Call>,
+    pub polling: Polling,
 }
 
 impl Requests {
@@ -133,6 +135,7 @@ impl Requests {
         (entry.abandoned, entry.vacant, entry.noted, entry.age) = (false, false, false, Some(0));
         if !subject.is_internal() {
             self.last_call = Some(call);
+            self.polling.posts += u64::from(!matches!(subject, Subject::Sleep { .. }));
         }
         self.report(|| Event::Posted { request, call, subject });
         RequestId(request)

@@ -129,7 +129,12 @@ impl Driver {
             return true;
         }
         self.progress();
-        self.lock().is_done(id)
+        let mut state = self.lock();
+        let done = state.is_done(id);
+        if !done {
+            state.note_tested(id);
+        }
+        done
     }
 
     /// Runs the node once, for a program that polls instead of waiting.

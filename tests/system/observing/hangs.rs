@@ -107,6 +107,20 @@ fn a_wrong_tag_is_a_near_miss_even_once_its_sender_has_finished() {
 }
 
 #[test]
+fn a_loop_that_only_polls_is_reported_once_and_one_that_also_communicates_is_not() {
+    let start = |options, how| Watched::start("1s", |go| vec![job(options, &format!("poll {how} {go}"))]);
+    let working = start("-n 2", "working");
+    let stuck = [start("-n 2", "testing"), start("-n 2 --tasks", "testing"), start("-n 2", "probing")];
+    let receive = format!("recv at {} on ranks 0-1", line_of("let mut never"));
+    stuck.iter().for_each(|job| job.expect(&["rank 0 -> rank 1 -> rank 0", &receive]));
+    std::thread::sleep(Duration::from_millis(1500));
+    for text in stuck.map(Watched::release) {
+        assert_eq!(text.matches("TWINRAIL_HANG_TIMEOUT").count(), 1, "{text}");
+    }
+    assert_eq!(working.release(), "");
+}
+
+#[test]
 fn waiting_in_finalize_is_reported_too() {
     let job = Watched::start("200ms", |go| vec![job("-n 3", &format!("lag 201 {go}"))]);
     job.expect(&["ranks 0-1: finished", "rank 2: lagging"]);

@@ -17,6 +17,7 @@ pub const PROGRAMS: &[(&str, Program)] = &[
     ("lag", lag),
     ("swap", swap),
     ("mistag", mistag),
+    ("poll", poll),
     ("relay", relay),
     ("own-subscriber", own_subscriber),
 ];
@@ -64,6 +65,25 @@ fn mistag(_: &[String]) -> Result<()> {
             world.send(rank, 3, vec![0_u8]).await?;
         }
         println!("finished {}", getpid().as_raw_nonzero());
+        Ok(())
+    })
+}
+
+/// `poll HOW FILE`: until the file exists, two ranks look for a message that neither sends.
+fn poll(arguments: &[String]) -> Result<()> {
+    let (how, file) = (arguments[0].clone(), PathBuf::from(&arguments[1]));
+    twinrail::run(move |world: Comm| async move {
+        let other = 1 - world.rank();
+        let mut never = world.recv::<u8>(other, 5);
+        let mut stop = false;
+        while !stop {
+            assert!(if how == "probing" { world.try_probe(other, 6)?.is_none() } else { !never.test() });
+            world.sleep(Duration::from_millis(2)).await?;
+            stop = file.exists();
+            if how == "working" {
+                stop = world.all_reduce(u8::from(stop), op::Max).await? == 1;
+            }
+        }
         Ok(())
     })
 }
