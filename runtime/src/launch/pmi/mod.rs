@@ -5,6 +5,7 @@
 
 mod line;
 mod sentinel;
+mod socket;
 mod store;
 
 use std::collections::HashSet;

@@ -6,6 +6,7 @@ use tokio::net::UnixStream;
 use tokio_util::codec::{Framed, LinesCodec};
 
 use super::line::Line;
+use super::socket::until_read;
 use crate::launch::error::{LaunchError, launch_error};
 
 /// Servers allow lines of 1,024 bytes, which must also hold a command, the store's name (256) and a key (64).
@@ -103,7 +104,7 @@ impl Store {
 
     /// Asks the launcher to kill the job. It has no reply, so it may follow a request that is still unanswered.
     pub async fn abort(&mut self, code: i32) {
-        _ = self.lines.send(format!("cmd=abort exitcode={code}")).await;
+        _ = self.send(&format!("cmd=abort exitcode={code}")).await;
     }
 
     /// Returns when the launcher hangs up, or says something unasked. It is cancel-safe.
@@ -125,6 +126,7 @@ impl Store {
     }
 
     async fn send(&mut self, request: &str) -> Result<(), LaunchError> {
+        until_read(self.lines.get_ref()).await;
         self.lines.send(request).await.map_err(|error| launch_error!("cannot write to the PMI launcher: {error}"))
     }
 

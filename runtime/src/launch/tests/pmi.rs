@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use futures::{SinkExt, StreamExt};
 use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::Barrier;
-use tokio_util::codec::{Framed, LinesCodec};
 
 use super::super::link::Patience;
 use super::super::noise::JobKey;
@@ -23,13 +22,15 @@ struct Server {
 
 impl Server {
     /// It answers version 1.2, takes only short values, and writes its fields in its own order, with extra ones.
-    async fn serve(self: Arc<Self>, socket: UnixStream) {
-        let (mut lines, mut unshared) = (Framed::new(socket, LinesCodec::new_with_max_length(1024)), Vec::new());
-        while let Some(line) = lines.next().await {
-            let line = PmiLine(line.unwrap());
+    /// Like Slurm's, it takes whatever one read gives it for one request.
+    async fn serve(self: Arc<Self>, mut socket: UnixStream) {
+        let (mut buffer, mut unshared) = ([0; 1024], Vec::new());
+        while let Ok(len @ 1..) = socket.read(&mut buffer).await {
+            let line = PmiLine(String::from_utf8(buffer[..len].into()).unwrap());
+            assert_eq!(line.0.find('\n'), Some(len - 1), "not one request: {line:?}");
             self.requests.lock().push(line.0.clone());
             let field = |name| line.field(name).unwrap().to_owned();
-            let reply = match &*field("cmd") {
+            let reply: String = match &*field("cmd") {
                 "init" => "rc=0 pmi_subversion=2 pmi_version=1 cmd=response_to_init".into(),
                 "get_maxes" => "cmd=maxes vallen_max=100 keylen_max=64 kvsname_max=256".into(),
                 "get_my_kvsname" => "kvsname=job cmd=my_kvsname".into(),
@@ -47,7 +48,7 @@ impl Server {
                 "finalize" => "cmd=finalize_ack".into(),
                 _ => continue,
             };
-            _ = lines.send(reply).await;
+            _ = socket.write_all(format!("{reply}\n").as_bytes()).await;
         }
     }
 
