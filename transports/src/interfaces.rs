@@ -50,8 +50,8 @@ impl Interface {
 ///
 /// Any other filter that admits nothing is [`io::ErrorKind::NotFound`], with a list of what exists.
 pub fn find(filter: &Filter) -> io::Result<Vec<Interface>> {
-    let addresses = getifs::interface_addrs()?;
-    let nics = getifs::interfaces()?.into_iter().map(|nic| Nic {
+    let addresses = list(getifs::interface_addrs)?;
+    let nics = list(getifs::interfaces)?.into_iter().map(|nic| Nic {
         name: nic.name().to_string(),
         index: nic.index(),
         mtu: nic.mtu() as usize,
@@ -64,6 +64,16 @@ pub fn find(filter: &Filter) -> io::Result<Vec<Interface>> {
             .collect(),
     });
     choose(nics.collect(), filter)
+}
+
+/// Takes a listing from the kernel, which spoils one whenever its links change meanwhile, as containers make them do.
+fn list<T>(mut listing: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match listing() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            outcome => return outcome,
+        }
+    }
 }
 
 /// A NIC as the system lists it.
@@ -164,6 +174,15 @@ mod tests {
         for part in ["`eth9,rail7`", "eth9 (10.9.0.1/24, down)", "docker0 (172.17.0.1/16)"] {
             assert!(message.contains(part), "{message}");
         }
+    }
+
+    #[test]
+    fn only_an_interrupted_listing_is_taken_again() {
+        let failing = |kind: io::ErrorKind| {
+            let mut failures = 0..10;
+            list(|| failures.next().map_or(Ok(()), |_| Err(kind.into())))
+        };
+        assert!(failing(io::ErrorKind::Interrupted).is_ok() && failing(io::ErrorKind::PermissionDenied).is_err());
     }
 
     #[test]

@@ -183,7 +183,12 @@ async fn start(member: &Arc<Member>, settings: Arc<Settings>) -> Result<Comm> {
     member.attend(driver.clone().watch_descriptors().map(|result| result.map_err(broken)));
     member.attend(hear_launcher(session.clone(), driver.clone()));
     if !us.one_host {
-        member.attend(watch_links(nics, driver.clone()).map(|result| result.map_err(broken)));
+        member.attend(watch_links(nics, driver.clone()).map(move |result| {
+            if let Err(error) = result {
+                twinrail_actors::log!(WARN, rank, %error, "cannot watch the links, so only probes notice one that goes down");
+            }
+            Ok(())
+        }));
     }
     driver.enter(Role::Passive).watch_neighbour();
     Ok(world)

@@ -47,13 +47,7 @@ impl LinkEvents {
             }
         }
         if overrun {
-            // A listing is interrupted when links change during it, as they are likely to now.
-            let links = loop {
-                match getifs::interfaces() {
-                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                    links => break links?,
-                }
-            };
+            let links = super::list(getifs::interfaces)?;
             let up = Flags::UP | Flags::RUNNING;
             events.extend(links.iter().map(|link| LinkEvent { index: link.index(), up: link.flags().contains(up) }));
         }
