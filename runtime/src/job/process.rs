@@ -17,7 +17,7 @@ use twinrail_transports::interfaces::Interface;
 
 use super::{cause_of_failure, crew, live, media};
 use crate::driver::{Driver, Mode, Overseer, Role, Standby};
-use crate::launch::{Event, Launcher, Session};
+use crate::launch::{Launcher, Session, protocol};
 use crate::observe::{self, Habitat};
 use crate::{Comm, Error, Result, Settings, block_on, settings};
 
@@ -200,21 +200,20 @@ pub(crate) fn exit_failure(rank: usize, cause: &str) -> Failure {
 }
 
 async fn hear_launcher(session: Session, driver: Arc<Driver>) -> Result<(), ErrorKind> {
-    loop {
-        match session.event().await {
-            Event::Exited { rank, cause } => {
+    while let Some(news) = session.news().await {
+        match news {
+            protocol::Notice::Exited { rank, cause } => {
                 driver.enter(Role::Passive).peer_exited(exit_failure(rank, &cause));
             }
-            Event::Aborted { rank, code } => return Err(ErrorKind::Aborted { rank, code }),
-            Event::LauncherLost => {
-                let kind = ErrorKind::Launch("the launcher is gone, or has put this rank out of the job".into());
-                driver.enter(Role::Passive).fail(kind.clone());
-                tokio::time::sleep(ORPHAN_GRACE).await;
-                twinrail_actors::log!(ERROR, rank = driver.rank, "rank {} exits: {kind}", driver.rank);
-                std::process::exit(1);
-            }
+            protocol::Notice::Aborted { rank, code } => return Err(ErrorKind::Aborted { rank, code }),
+            _ => {}
         }
     }
+    let kind = ErrorKind::Launch("the launcher is gone, or has put this rank out of the job".into());
+    driver.enter(Role::Passive).fail(kind.clone());
+    tokio::time::sleep(ORPHAN_GRACE).await;
+    twinrail_actors::log!(ERROR, rank = driver.rank, "rank {} exits: {kind}", driver.rank);
+    std::process::exit(1);
 }
 
 #[cfg(target_os = "linux")]

@@ -29,7 +29,7 @@ pub use error::LaunchError;
 pub use link::make_room_for_files;
 pub use pmi::Line as PmiLine;
 pub use protocol::Membership;
-pub use session::{Event, Session};
+pub use session::Session;
 
 /// The names of the environment variables that launching uses.
 pub mod variable {

@@ -187,3 +187,16 @@ pub(super) fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
 pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     postcard::from_bytes(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Programs and the command are built apart, so even a field that no rank reads stays until [`VERSION`] changes.
+    #[test]
+    fn the_welcome_keeps_the_form_of_its_version() {
+        let member = Membership { rank: 2, size: 3, token: 4, key: [5; 32], one_host: false, keep_going: true };
+        let expected = [&[1, 2, 3, 4][..], &[5; 32], &[0, 1]].concat();
+        assert_eq!((VERSION, encode(&Notice::Welcome(member)).unwrap()), (1, expected));
+    }
+}

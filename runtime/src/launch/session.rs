@@ -16,27 +16,6 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// The longest failure message, in bytes. It must fit in a frame.
 const MAX_MESSAGE: usize = 32 * 1024;
 
-/// Something that the launcher has to say.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Event {
-    /// A rank left without finishing.
-    Exited {
-        /// Who left.
-        rank: usize,
-        /// How, as the rest of a sentence that begins with the rank.
-        cause: String,
-    },
-    /// A rank ended the whole job.
-    Aborted {
-        /// Who did.
-        rank: usize,
-        /// The job's exit code.
-        code: i32,
-    },
-    /// The launcher is gone, or has put this rank out of the job.
-    LauncherLost,
-}
-
 /// What the launcher has said so far.
 #[derive(Default)]
 struct Heard {
@@ -56,7 +35,7 @@ struct Shared {
     patience: Patience,
     requests: UnboundedSender<Request>,
     heard: watch::Receiver<Heard>,
-    events: Mutex<UnboundedReceiver<Event>>,
+    news: Mutex<UnboundedReceiver<Option<Notice>>>,
 }
 
 impl Session {
@@ -77,9 +56,9 @@ impl Session {
             Some(_) => return Err(launch_error!("rank {rank} lost its launcher before it could join")),
             None => return Err(too_late(rank, size, patience)),
         };
-        let ((record, heard), (announce, events)) = (watch::channel(Heard::default()), unbounded_channel());
+        let ((record, heard), (announce, news)) = (watch::channel(Heard::default()), unbounded_channel());
         tokio::spawn(listen(notices, record, announce, at_rank_zero));
-        Ok(Self(Arc::new(Shared { membership, patience, requests, heard, events: Mutex::new(events) })))
+        Ok(Self(Arc::new(Shared { membership, patience, requests, heard, news: Mutex::new(news) })))
     }
 
     /// This rank's place in the job, and the run's secrets.
@@ -112,11 +91,12 @@ impl Session {
         self.until(|heard| heard.cards.get(&rank).cloned()).await
     }
 
-    /// The next thing that the launcher has to say. After the last, it never returns.
-    pub async fn event(&self) -> Event {
-        let event = self.0.events.lock().await.recv().await;
-        match event {
-            Some(event) => event,
+    /// The next [`Notice::Exited`] or [`Notice::Aborted`], or `None` once the launcher is gone or has put this rank out of
+    /// the job. After the last of these, it never returns.
+    pub async fn news(&self) -> Option<Notice> {
+        let news = self.0.news.lock().await.recv().await;
+        match news {
+            Some(news) => news,
             None => std::future::pending().await,
         }
     }
@@ -160,7 +140,7 @@ impl Session {
 async fn listen(
     mut notices: UnboundedReceiver<Notice>,
     heard: watch::Sender<Heard>,
-    events: UnboundedSender<Event>,
+    news: UnboundedSender<Option<Notice>>,
     at_rank_zero: bool,
 ) {
     // A rank hears of a job that failed to start, or that has finished, from the call that was waiting for it.
@@ -170,13 +150,12 @@ async fn listen(
             Notice::Welcome(_) => {}
             Notice::Joined => heard.joined = true,
             Notice::Card(rank, card) => _ = heard.cards.insert(rank, card),
-            Notice::Exited { rank, cause } => _ = events.send(Event::Exited { rank, cause }),
-            Notice::Aborted { rank, code } => _ = events.send(Event::Aborted { rank, code }),
+            Notice::Exited { .. } | Notice::Aborted { .. } => _ = news.send(Some(notice)),
             Notice::Noted => heard.noted = true,
             Notice::Finished => (heard.finished, in_job) = (true, false),
             Notice::Refused(reason) => {
                 if std::mem::take(&mut in_job) && heard.joined {
-                    _ = events.send(Event::LauncherLost);
+                    _ = news.send(None);
                 }
                 heard.refusal.get_or_insert(reason);
             }
@@ -186,9 +165,9 @@ async fn listen(
         if at_rank_zero {
             let cause = "went away without calling finalize";
             heard.send_modify(|heard| heard.refusal = Some(format!("rank 0, where the ranks meet, {cause}")));
-            _ = events.send(Event::Exited { rank: 0, cause: cause.into() });
+            _ = news.send(Some(Notice::Exited { rank: 0, cause: cause.into() }));
         }
-        _ = events.send(Event::LauncherLost);
+        _ = news.send(None);
     }
 }
 

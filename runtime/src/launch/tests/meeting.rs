@@ -6,7 +6,8 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
-use super::super::{Event, Session};
+use super::super::Session;
+use super::super::protocol::Notice;
 use super::*;
 
 /// A job on a loopback port, which a socket that never listens keeps from other tests.
@@ -85,11 +86,11 @@ async fn everyone_hears_of_an_exit_or_an_abort() {
     let mut sessions = Job::of(4).all().await;
     drop(sessions.pop());
     for session in &sessions {
-        assert!(matches!(session.event().await, Event::Exited { rank: 3, .. }));
+        assert!(matches!(session.news().await, Some(Notice::Exited { rank: 3, .. })));
     }
     sessions[1].fail(9, "enough".into(), true).await;
     for rank in [0, 2] {
-        assert_eq!(sessions[rank].event().await, Event::Aborted { rank: 1, code: 9 });
+        assert_eq!(sessions[rank].news().await, Some(Notice::Aborted { rank: 1, code: 9 }));
     }
 }
 
@@ -97,6 +98,7 @@ async fn everyone_hears_of_an_exit_or_an_abort() {
 async fn the_loss_of_the_meeting_is_blamed_on_rank_zero() {
     let mut sessions = Job::of(2).all().await;
     drop(sessions.remove(0));
-    assert!(matches!(sessions[0].event().await, Event::Exited { rank: 0, .. }));
+    assert!(matches!(sessions[0].news().await, Some(Notice::Exited { rank: 0, .. })));
+    while sessions[0].news().await.is_some() {}
     assert_error(sessions[0].finish().await, "rank 0, where the ranks meet, went away");
 }
