@@ -166,6 +166,29 @@ fn rails_with_only_ipv6_addresses_work_and_a_public_one_is_encrypted() {
 
 #[test]
 #[ignore = "needs root"]
+fn an_ipv6_rail_with_no_carrier_at_the_start_is_used_once_it_has_one() {
+    let hosts = Hosts::up(1500);
+    // A dormant link has no carrier as far as IPv6 goes, so its address stays tentative.
+    for host in [0, 1] {
+        hosts.shell(host, "ip -4 address flush rail1; ip link set rail1 down; ip link set rail1 mode dormant up");
+    }
+    for host in [0, 1] {
+        let shown =
+            hosts.shell(host, &format!("ip address add fd77::{}/64 dev rail1; ip address show rail1", host + 1));
+        assert!(shown.contains("global tentative"), "{shown}");
+    }
+    let mut soak = hosts.soak(&[]);
+    soak.see_in_use("rail0");
+    assert_eq!(soak.count("rail1", "bytes_acked"), 0);
+    for host in [0, 1] {
+        hosts.shell(host, "ip link set rail1 mode default state up");
+    }
+    soak.see_in_use("rail1");
+    soak.finish();
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_slow_rail_is_shared_fairly_with_a_tcp_flow() {
     let hosts = Hosts::up(1500);
     hosts.testbed("rate rail0 100mbit");

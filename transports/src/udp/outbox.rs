@@ -142,6 +142,16 @@ impl Outbox {
                     self.gso = false;
                     continue;
                 }
+                // Some drivers say this instead, but so do older kernels of packets that are too long for the device.
+                Err(error)
+                    if first.is_run()
+                        && Errno::from_io_error(&error) == Some(Errno::INVAL)
+                        && Outgoing { bytes: &first.bytes[..first.segment], ..first }.send_alone().is_ok() =>
+                {
+                    self.gso = false;
+                    queue.advance(1, false);
+                    continue;
+                }
                 // A connected socket answers an earlier packet's ICMP error in place of sending this one.
                 Err(_) if first.to.is_none() && !retried => {
                     retried = true;

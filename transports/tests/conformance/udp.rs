@@ -18,7 +18,8 @@ pub const BACKENDS: [Backend; 2] = [Backend::IoUring, Backend::Sockets];
 /// Asks the kernel, not the code under test.
 pub fn kernel_allows_io_uring() -> bool {
     #[cfg(target_os = "linux")]
-    return io_uring::IoUring::new(2).is_ok_and(|ring| ring.submit().is_ok());
+    return io_uring::IoUring::new(2)
+        .is_ok_and(|ring| ring.params().is_feature_native_workers() && ring.submit().is_ok());
     #[cfg(not(target_os = "linux"))]
     false
 }

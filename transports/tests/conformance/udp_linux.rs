@@ -91,14 +91,28 @@ fn offload_carries_a_batch_in_one_piece() {
 
 #[test]
 fn a_driver_that_cannot_segment_gets_single_packets() {
-    let (mut a, mut b) = (open(Backend::Sockets, V4, true), open(Backend::Sockets, V4, true));
-    // A batch is one message only while the kernel is to cut it up.
-    let one_message = SeccompCondition::new(2, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, 1).unwrap();
-    refusing(&[SYS_sendmmsg], &[SeccompRule::new(vec![one_message]).unwrap()], libc::EIO, || {
-        post(&mut a, &b.profile().address, Channel::Data, &packets(20, 1000));
-        expect(&mut a, &mut b, Sweep::All, &packets(20, 1000));
+    for errno in [libc::EIO, libc::EINVAL] {
+        let (mut a, mut b) = (open(Backend::Sockets, V4, true), open(Backend::Sockets, V4, true));
+        // A batch is one message only while the kernel is to cut it up.
+        let one_message = SeccompCondition::new(2, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, 1).unwrap();
+        refusing(&[SYS_sendmmsg], &[SeccompRule::new(vec![one_message]).unwrap()], errno, || {
+            post(&mut a, &b.profile().address, Channel::Data, &packets(20, 1000));
+            a.flush().unwrap();
+            assert!(!a.details().gso);
+            expect(&mut a, &mut b, Sweep::All, &packets(20, 1000));
+        });
+    }
+}
+
+#[test]
+fn a_batch_whose_packets_are_refused_singly_too_leaves_offload_on() {
+    let mut a = open(Backend::Sockets, V4, true);
+    let to = a.profile().address;
+    refusing(&[SYS_sendmmsg, SYS_sendto], &[], libc::EINVAL, || {
+        post(&mut a, &to, Channel::Data, &packets(20, 1000));
+        assert_eq!(a.flush().unwrap(), 0);
     });
-    assert!(!a.details().gso);
+    assert!(a.details().gso && a.details().dropped == 1);
 }
 
 #[test]

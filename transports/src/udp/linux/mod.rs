@@ -27,6 +27,8 @@ pub(super) fn configure(socket: &Socket, interface: &Interface, channel: Channel
     } else {
         set_option(socket, libc::IPPROTO_IPV6, libc::IPV6_MTU_DISCOVER, libc::IPV6_PMTUDISC_PROBE)?;
         set_option(socket, libc::IPPROTO_IPV6, libc::IPV6_DONTFRAG, 1)?;
+        // An address is tentative, and cannot otherwise be bound, until its link has had a carrier for a second or so.
+        set_option(socket, libc::IPPROTO_IP, libc::IP_FREEBIND, 1)?;
         (libc::IPPROTO_IPV6, libc::IPV6_UNICAST_IF)
     };
     if channel == Channel::Priority {

@@ -5,7 +5,7 @@
 
 use std::io;
 
-use io_uring::{IoUring, Probe, opcode, squeue, types};
+use io_uring::{IoUring, opcode, squeue, types};
 
 use super::calls::Direction;
 use super::headers::Prepared;
@@ -16,10 +16,9 @@ pub(super) struct Ring(IoUring);
 impl Ring {
     pub fn open() -> io::Result<Self> {
         let ring = IoUring::new(MAX_MESSAGES as u32)?;
-        let mut probe = Probe::new();
-        ring.submitter().register_probe(&mut probe)?;
-        if !probe.is_supported(opcode::SendMsg::CODE) || !probe.is_supported(opcode::RecvMsg::CODE) {
-            return Err(io::ErrorKind::Unsupported.into());
+        // Rings before this feature refuse the control messages of GSO and GRO, and no probe tells of that.
+        if !ring.params().is_feature_native_workers() {
+            return Err(io::Error::new(io::ErrorKind::Unsupported, "it needs Linux 5.12"));
         }
         // A filter may allow a ring to be made but not entered.
         ring.submit()?;
