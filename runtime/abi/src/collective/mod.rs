@@ -1,34 +1,65 @@
 //! Collectives: the runtime's own, on the program's memory where that is contiguous and on a packed copy elsewhere.
 
 /// Exports each collective in its blocking and non-blocking forms, which add `comm` and `request` to its arguments.
+///
+/// An argument of one of the types in [`buffers`] stands for the several that C passes: one for each of its fields.
 macro_rules! collectives {
     ($(
         #[nonblocking($immediate:ident)]
-        fn $name:ident $(<$count:ident>)? ($call:ident: Call $(, $argument:ident: $type:ty)* $(,)?) $body:block
+        fn $name:ident $(<$count:ident>)? ($call:ident: Call $(, $argument:ident: $type:ident $(<$of:ident>)?)* $(,)?) $body:block
     )*) => {$(
+        collectives!(@spread ($name $immediate [$($count)?] $call $body) [] [] $($argument: $type $(<$of>)?,)*);
+    )*};
+    // These gather C's parameters, and the statements that make each argument of them.
+    (@spread $head:tt [$($c:tt)*] [$($made:tt)*] $argument:ident: Elements, $($rest:tt)*) => {
+        collectives!(@spread $head
+            [$($c)* start: Address, count: Count, datatype: Type,]
+            [$($made)* let $argument = Elements { start, count: count.into(), datatype };] $($rest)*);
+    };
+    (@spread $head:tt [$($c:tt)*] [$($made:tt)*] $argument:ident: Varying, $($rest:tt)*) => {
+        collectives!(@spread $head
+            [$($c)* start: Address, counts: Pointer<Count>, places: Pointer<Count>, datatype: Type,]
+            [$($made)* let $argument = Varying { start, counts, places, datatype };] $($rest)*);
+    };
+    (@spread $head:tt [$($c:tt)*] [$($made:tt)*] $argument:ident: Mixed, $($rest:tt)*) => {
+        collectives!(@spread $head
+            [$($c)* start: Address, counts: Pointer<Count>, places: Pointer<Count>, datatypes: Pointer<Type>,]
+            [$($made)* let $argument = Mixed { start, counts, places, datatypes };] $($rest)*);
+    };
+    (@spread $head:tt [$($c:tt)*] $made:tt $argument:ident: $type:ty, $($rest:tt)*) => {
+        collectives!(@spread $head [$($c)* $argument: $type,] $made $($rest)*);
+    };
+    (
+        @spread ($name:ident $immediate:ident [$($count:ident)?] $call:ident $body:block)
+        [$($parameter:ident: $type:ty,)*] [$($made:tt)*]
+    ) => {
         const _: () = {
             use $crate::comm::Communicator;
             use $crate::handle::Handle;
             use $crate::request::{Ending, Request};
 
             #[allow(unused_mut, clippy::too_many_arguments, reason = "the standard fixes the arguments")]
-            fn run$(<$count: Copy + Into<i64>>)?(mut $call: Call<'_>, $($argument: $type),*) -> Result<()> $body
+            fn run$(<$count: Copy + Into<i64>>)?(mut $call: Call<'_>, $($parameter: $type),*) -> Result<()> {
+                $($made)*
+                $body
+            }
 
             export!(
-                fn $name$(<$count>)?($($argument: $type,)* comm: Handle<Communicator>) {
-                    run(Call::new(&comm.get()?, Ending::WAIT)?, $($argument),*)
+                fn $name$(<$count>)?($($parameter: $type,)* comm: Handle<Communicator>) {
+                    run(Call::new(&comm.get()?, Ending::WAIT)?, $($parameter),*)
                 }
 
                 fn $immediate$(<$count>)?(
-                    $($argument: $type,)* comm: Handle<Communicator>, request: Pointer<Handle<Request>>
+                    $($parameter: $type,)* comm: Handle<Communicator>, request: Pointer<Handle<Request>>
                 ) {
-                    run(Call::new(&comm.get()?, Ending::request(request)?)?, $($argument),*)
+                    run(Call::new(&comm.get()?, Ending::request(request)?)?, $($parameter),*)
                 }
             );
         };
-    )*};
+    };
 }
 
+mod buffers;
 mod movement;
 mod reduction;
 
@@ -37,11 +68,11 @@ use std::ffi::c_int;
 use twinrail::collective::Parts;
 use twinrail::{Comm, RawBuffer};
 
-use crate::arguments::{self, Pointer};
+use self::buffers::{Elements, Parted};
 use crate::comm::Communicator;
-use crate::datatype::{Address, Datatype, Region, Scratch, scaled};
+use crate::datatype::{Address, Region, Scratch};
 use crate::error::Result;
-use crate::handle::{Handle, Ref};
+use crate::handle::Ref;
 use crate::request::Ending;
 
 /// What a collective does with a buffer.
@@ -89,57 +120,25 @@ impl<'a> Call<'a> {
         if region.is_run_aligned_to(self.align) { Ok(region.raw()) } else { self.copy(vec![region], access) }
     }
 
-    /// The same for a buffer that may be `MPI_IN_PLACE`, which gives `None`.
+    /// This rank's own part, or `None` if that is `MPI_IN_PLACE`.
     #[inline]
-    fn lend_unless_in_place(
-        &mut self,
-        (buffer, count, datatype): (Address, impl Into<i64>, Handle<Datatype>),
-        access: Access,
-    ) -> Result<Option<RawBuffer>> {
-        (!buffer.is_in_place()).then(|| self.lend(Region::new(buffer, count, datatype)?, access)).transpose()
+    fn lend_own(&mut self, own: Elements, access: Access) -> Result<Option<RawBuffer>> {
+        (!own.start.is_in_place()).then(|| self.lend(own.region()?, access)).transpose()
     }
 
-    /// A buffer with `count` elements for each rank.
-    fn equal_parts(&self, buffer: Address, count: impl Into<i64>, datatype: Handle<Datatype>) -> Result<Region> {
-        Region::new(buffer, scaled(arguments::count(count)? as u64, self.runtime.size() as i64)?, datatype)
+    /// A buffer that has as many elements for each rank.
+    fn lend_equal_parts(&mut self, each: Elements, access: Access) -> Result<RawBuffer> {
+        self.lend(each.repeated(self.runtime.size())?, access)
     }
 
-    /// Lends a buffer with a part for each rank.
-    fn lend_parts(&mut self, parts: Vec<Region>, access: Access) -> Result<Parts<RawBuffer>> {
+    /// A buffer that has another part for each rank.
+    fn lend_parts(&mut self, all: impl Parted, access: Access) -> Result<Parts<RawBuffer>> {
+        let parts = all.parts(self.runtime.size())?;
         let lens = parts.iter().map(Region::len).collect();
         Ok(match Region::spanning(&parts) {
             Some((whole, offsets)) => Parts::new(whole.raw(), lens, offsets),
             None => Parts::packed(self.copy(parts, access)?, lens),
         })
-    }
-
-    /// The parts of a buffer whose displacements count in elements of one datatype.
-    fn parts<C: Copy + Into<i64>>(
-        &self,
-        buffer: Address,
-        counts: Pointer<C>,
-        displacements: Pointer<C>,
-        datatype: Handle<Datatype>,
-    ) -> Result<Vec<Region>> {
-        let (extent, size) = (datatype.get()?.map.extent, self.runtime.size());
-        let places = counts.slice(size)?.iter().zip(displacements.slice(size)?);
-        places.map(|(&count, &at)| Region::within(buffer, scaled(at.into(), extent)?, count, datatype)).collect()
-    }
-
-    /// The parts of a buffer that each have a datatype, and a displacement in bytes.
-    fn typed_parts<C: Copy + Into<i64>>(
-        &self,
-        buffer: Address,
-        counts: Pointer<C>,
-        displacements: Pointer<C>,
-        datatypes: Pointer<Handle<Datatype>>,
-    ) -> Result<Vec<Region>> {
-        let part = |rank| match counts.at(rank).get()?.into() {
-            // Programs leave the datatype of an empty part null.
-            0 => Ok(Region::default()),
-            count => Region::within(buffer, displacements.at(rank).get()?.into(), count, datatypes.at(rank).get()?),
-        };
-        (0..self.runtime.size()).map(part).collect()
     }
 
     #[cold]
@@ -180,6 +179,11 @@ fn for_each_packed(
 /// For a buffer that matters only on the root.
 fn nothing() -> RawBuffer {
     Region::default().raw()
+}
+
+/// The same for a buffer that has parts.
+fn no_parts() -> Parts<RawBuffer> {
+    Parts::new(nothing(), Vec::new(), Vec::new())
 }
 
 /// Refuses an input and output that are one buffer, which the standard forbids.

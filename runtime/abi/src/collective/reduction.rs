@@ -1,61 +1,47 @@
-//! The collectives that combine data.
+//! The collectives that combine data. One count and datatype follow the output, and describe the input too.
 
 use std::ffi::c_int;
 
 use twinrail::RawBuffer;
 
+use super::buffers::{Elements, Type};
 use super::{Access, Call, distinct, nothing};
 use crate::arguments::{self, Pointer};
-use crate::datatype::{Address, Datatype, Region};
+use crate::datatype::Address;
 use crate::error::Result;
 use crate::handle::Handle;
 use crate::op::{Op, Reducer};
 
+type Operator = Handle<Op>;
+
 impl Call<'_> {
     /// The operator, whose needs the buffers lent from now on meet.
     #[inline]
-    fn reducer(&mut self, op: Handle<Op>, datatype: Handle<Datatype>) -> Result<Reducer> {
+    fn reducer(&mut self, op: Operator, datatype: Type) -> Result<Reducer> {
         let reducer = Reducer::new(op, datatype)?;
         self.align = reducer.align;
         Ok(reducer)
     }
 
-    /// The input, unless it is in place, and the output.
+    /// The input, unless it is in place, and the output. An input that is in place fills the output's memory.
     #[inline]
-    fn operands(
-        &mut self,
-        (input, output): (Address, Address),
-        count: impl Copy + Into<i64>,
-        datatype: Handle<Datatype>,
-    ) -> Result<(Option<RawBuffer>, RawBuffer)> {
-        let output = Region::new(output, count, datatype)?;
-        if input.is_in_place() {
-            return Ok((None, self.lend(output, Access::Update)?));
+    fn operands(&mut self, input: Elements, output: Elements) -> Result<(Option<RawBuffer>, RawBuffer)> {
+        if input.start.is_in_place() {
+            return Ok((None, self.lend(input.at(output.start).region()?, Access::Update)?));
         }
-        let input = Region::new(input, count, datatype)?;
+        let (input, output) = (input.region()?, output.region()?);
         distinct(&input, &output)?;
         Ok((Some(self.lend(input, Access::Read)?), self.lend(output, Access::Write)?))
     }
 
-    fn reduce_scatter(
-        mut self,
-        (input, output): (Address, Address),
-        counts: Vec<usize>,
-        datatype: Handle<Datatype>,
-        op: Handle<Op>,
-    ) -> Result<()> {
-        let (reducer, size) = (self.reducer(op, datatype)?, datatype.get()?.map.size());
+    fn reduce_scatter(mut self, [input, output]: [Address; 2], counts: &[usize], of: Type, op: Operator) -> Result<()> {
+        let (runtime, reducer, size) = (self.runtime, self.reducer(op, of)?, of.get()?.map.size());
         let total = counts.iter().fold(0, |total: i64, &count| total.saturating_add(count as i64));
-        let (input, output) = if input.is_in_place() {
-            (None, self.lend(Region::new(output, total, datatype)?, Access::Update)?)
-        } else {
-            let input = Region::new(input, total, datatype)?;
-            let output = Region::new(output, counts[self.runtime.rank()] as i64, datatype)?;
-            distinct(&input, &output)?;
-            (Some(self.lend(input, Access::Read)?), self.lend(output, Access::Write)?)
-        };
+        let (input, output) = self.operands(
+            Elements { start: input, count: total, datatype: of },
+            Elements { start: output, count: counts[runtime.rank()] as i64, datatype: of },
+        )?;
         let lens: Vec<_> = counts.iter().map(|count| count * size).collect();
-        let runtime = self.runtime;
         self.finish(runtime.reduce_scatter_into(input, output, &lens, reducer))
     }
 }
@@ -65,11 +51,9 @@ macro_rules! everywhere {
     ($($name:ident $immediate:ident: $in_place:ident $into:ident;)*) => {
         collectives!($(
             #[nonblocking($immediate)]
-            fn $name<Count>(
-                call: Call, input: Address, output: Address, count: Count, datatype: Handle<Datatype>, op: Handle<Op>
-            ) {
-                let (runtime, reducer) = (call.runtime, call.reducer(op, datatype)?);
-                match call.operands((input, output), count, datatype)? {
+            fn $name<Count>(call: Call, input: Address, output: Elements, op: Operator) {
+                let (runtime, reducer) = (call.runtime, call.reducer(op, output.datatype)?);
+                match call.operands(output.at(input), output)? {
                     (None, data) => call.finish(runtime.$in_place(data, reducer)),
                     (Some(input), output) => call.finish(runtime.$into(input, output, reducer)),
                 }
@@ -85,42 +69,28 @@ everywhere! {
 
 collectives!(
     #[nonblocking(Iexscan)]
-    fn Exscan<Count>(
-        call: Call,
-        input: Address,
-        output: Address,
-        count: Count,
-        datatype: Handle<Datatype>,
-        op: Handle<Op>,
-    ) {
-        let (runtime, reducer) = (call.runtime, call.reducer(op, datatype)?);
-        if runtime.rank() == 0 {
+    fn Exscan<Count>(call: Call, input: Address, output: Elements, op: Operator) {
+        let (runtime, reducer) = (call.runtime, call.reducer(op, output.datatype)?);
+        let operands = if runtime.rank() == 0 {
             // It gets no result, so its output need not exist.
-            let input = Region::new(if input.is_in_place() { output } else { input }, count, datatype)?;
-            let input = call.lend(input, Access::Read)?;
-            return call.finish(runtime.exclusive_scan(input, reducer));
-        }
-        match call.operands((input, output), count, datatype)? {
+            let input = if input.is_in_place() { output } else { output.at(input) };
+            (None, call.lend(input.region()?, Access::Read)?)
+        } else {
+            call.operands(output.at(input), output)?
+        };
+        match operands {
             (None, data) => call.finish(runtime.exclusive_scan(data, reducer)),
             (Some(input), output) => call.finish(runtime.exclusive_scan_into(input, output, reducer)),
         }
     }
 
     #[nonblocking(Ireduce)]
-    fn Reduce<Count>(
-        call: Call,
-        input: Address,
-        output: Address,
-        count: Count,
-        datatype: Handle<Datatype>,
-        op: Handle<Op>,
-        root: c_int,
-    ) {
-        let (runtime, reducer, (root, is_root)) = (call.runtime, call.reducer(op, datatype)?, call.root(root)?);
+    fn Reduce<Count>(call: Call, input: Address, output: Elements, op: Operator, root: c_int) {
+        let (runtime, reducer, (root, is_root)) = (call.runtime, call.reducer(op, output.datatype)?, call.root(root)?);
         let operands = if is_root {
-            call.operands((input, output), count, datatype)?
+            call.operands(output.at(input), output)?
         } else {
-            (Some(call.lend(Region::new(input, count, datatype)?, Access::Read)?), nothing())
+            (Some(call.lend(output.at(input).region()?, Access::Read)?), nothing())
         };
         match operands {
             (None, data) => call.finish(runtime.reduce(root, data, reducer)),
@@ -134,23 +104,16 @@ collectives!(
         input: Address,
         output: Address,
         counts: Pointer<Count>,
-        datatype: Handle<Datatype>,
-        op: Handle<Op>,
+        of: Type,
+        op: Operator,
     ) {
-        let counts = counts.slice(call.runtime.size())?.iter().copied().map(arguments::count).collect::<Result<_>>()?;
-        call.reduce_scatter((input, output), counts, datatype, op)
+        let counts = counts.slice(call.runtime.size())?.iter().copied().map(arguments::count);
+        call.reduce_scatter([input, output], &counts.collect::<Result<Vec<_>>>()?, of, op)
     }
 
     #[nonblocking(Ireduce_scatter_block)]
-    fn Reduce_scatter_block<Count>(
-        call: Call,
-        input: Address,
-        output: Address,
-        count: Count,
-        datatype: Handle<Datatype>,
-        op: Handle<Op>,
-    ) {
-        let counts = vec![arguments::count(count)?; call.runtime.size()];
-        call.reduce_scatter((input, output), counts, datatype, op)
+    fn Reduce_scatter_block<Count>(call: Call, input: Address, output: Elements, op: Operator) {
+        let counts = vec![arguments::count(output.count)?; call.runtime.size()];
+        call.reduce_scatter([input, output.start], &counts, output.datatype, op)
     }
 );
