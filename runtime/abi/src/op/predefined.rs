@@ -116,15 +116,11 @@ impl Predefined {
     }
 
     fn emulated<T: Arithmetic>(self) -> Option<Kernel> {
-        // A NaN equals nothing, and wins as it does in the runtime's operators.
-        fn is_nan<T: PartialOrd>(number: T) -> bool {
-            number.partial_cmp(&number).is_none()
-        }
         Some(match self {
             Self::SUM => |left, right| each(left, right, T::add),
             Self::PROD => |left, right| each(left, right, T::mul),
-            Self::MIN => |left, right| each(left, right, |a: T, b| if a <= b || is_nan(a) { a } else { b }),
-            Self::MAX => |left, right| each(left, right, |a: T, b| if a >= b || is_nan(a) { a } else { b }),
+            Self::MIN => |left, right| each(left, right, |a: T, b| if a <= b || is_nan(&a) { a } else { b }),
+            Self::MAX => |left, right| each(left, right, |a: T, b| if a >= b || is_nan(&a) { a } else { b }),
             _ => return None,
         })
     }
@@ -136,6 +132,11 @@ impl Predefined {
             _ => return None,
         })
     }
+}
+
+/// A NaN equals nothing. It wins every comparison here, as it does in the runtime's operators.
+fn is_nan<T: PartialOrd>(number: &T) -> bool {
+    number.partial_cmp(number).is_none()
 }
 
 fn native<T: Pod, O: Operator<T> + Default>(left: &[u8], right: &mut [u8]) {
@@ -159,7 +160,12 @@ impl<V: Pod + PartialOrd, I: Pod + PartialOrd> Located for (V, I) {
         let size = size_of::<V>() + size_of::<I>();
         for (left, right) in left.chunks_exact(size).zip(right.chunks_exact_mut(size)) {
             let ((a, i), (b, j)) = (read(left), read(right));
-            if (if GREATEST { a > b } else { a < b }) || (a == b && i < j) {
+            let left_wins = match (is_nan(&a), is_nan(&b)) {
+                (false, false) if a != b => (a > b) == GREATEST,
+                (false, false) | (true, true) => i < j,
+                (left_is_nan, _) => left_is_nan,
+            };
+            if left_wins {
                 right.copy_from_slice(left);
             }
         }

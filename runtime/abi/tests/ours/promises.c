@@ -1,5 +1,6 @@
 /* What Twinrail promises where the standard leaves a library free. */
 #include "../check.h"
+#include <math.h>
 #include <sys/resource.h>
 
 static int data[4];
@@ -99,6 +100,14 @@ static void long_double_is_portable(void) {
     CHECK(!memcmp(packed, "\xbf\xff\0\0\0\0\0\0\0\2\0\0\0\0\0\0", 16) && again == value);
 }
 
+static void a_nan_wins_minloc_and_maxloc_wherever_it_is(void) {
+    FOR(holder, size) FOR(greatest, 2) {
+        struct { double value; int index; } own = {rank == holder ? NAN : rank, rank}, found;
+        MPI_Allreduce(&own, &found, 1, MPI_DOUBLE_INT, greatest ? MPI_MAXLOC : MPI_MINLOC, WORLD);
+        CHECK(isnan(found.value) && found.index == holder);
+    }
+}
+
 int main(void) {
     start(MPI_THREAD_SINGLE);
     return_errors();
@@ -109,6 +118,7 @@ int main(void) {
     RUN(a_nonblocking_collective_advances_unattended);
     RUN(memory_follows_what_is_alive);
     RUN(long_double_is_portable);
+    RUN(a_nan_wins_minloc_and_maxloc_wherever_it_is);
     MPI_Finalize();
     RAISES(MPI_ERR_OTHER, MPI_Barrier(WORLD));
 }
