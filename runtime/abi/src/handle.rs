@@ -77,12 +77,12 @@ impl<T: Kind> Handle<T> {
 }
 
 impl<T: Shared> Handle<T> {
-    #[inline]
+    #[inline(always)]
     pub fn get(self) -> Result<Ref<T>> {
-        match T::predefined(self.0) {
-            Some(object) => Ok(Cow::Borrowed(object)),
-            None => self.look_up().map(Cow::Owned),
-        }
+        Ok(match T::predefined(self.0) {
+            Some(object) => Cow::Borrowed(object),
+            None => Cow::Owned(self.look_up()?),
+        })
     }
 
     #[inline(never)]
@@ -148,19 +148,20 @@ impl<K: Kind, V> Table<K, V> {
         Ok(index)
     }
 
-    /// Stores the value that `make` gives.
+    /// Stores the value that `make` gives, which is made in its place.
     #[inline(always)]
-    pub fn insert_with(&mut self, make: impl FnOnce() -> V) -> Result<(Handle<K>, &mut V)> {
+    pub fn insert_with(&mut self, make: impl FnOnce() -> Result<V>) -> Result<(Handle<K>, &mut V)> {
         let index = self.reserve()?;
+        let (handle, place) = &mut self.entries[index];
+        let value = place.insert(make()?);
         self.vacant.pop();
         self.stamp = if self.stamp == STAMPS { 1 } else { self.stamp + 1 };
-        let (handle, value) = &mut self.entries[index];
         *handle = Handle::new(self.stamp << INDEX_BITS | index);
-        Ok((*handle, value.get_or_insert_with(make)))
+        Ok((*handle, value))
     }
 
     pub fn insert(&mut self, value: V) -> Result<Handle<K>> {
-        Ok(self.insert_with(|| value)?.0)
+        Ok(self.insert_with(|| Ok(value))?.0)
     }
 
     #[inline(always)]

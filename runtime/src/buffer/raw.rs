@@ -74,7 +74,7 @@ impl RawBuffer {
         self.len() == 0
     }
 
-    #[inline]
+    #[inline(always)]
     fn data(&self) -> Data {
         // SAFETY: whoever made the buffer keeps these bytes for the operation that has it.
         let block = unsafe { Block::from_raw(self.start, self.extent) };
@@ -89,7 +89,7 @@ impl SendBuffer for RawBuffer {
     type Element = u8;
     type Returned = ();
 
-    #[inline]
+    #[inline(always)]
     fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<()>) {
         let mut data = self.data();
         let posted = post(match data.contiguous() {
@@ -119,7 +119,7 @@ impl RecvBuffer for RawBuffer {
     type Element = u8;
     type Kept = Self;
 
-    #[inline]
+    #[inline(always)]
     fn into_target(self, _: &Comm) -> (Self, Target) {
         let target = if self.truncating { Target::Truncate(self.data()) } else { Target::Into(self.data()) };
         (self, target)

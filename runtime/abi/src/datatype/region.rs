@@ -50,13 +50,15 @@ pub struct Region {
 }
 
 impl Region {
-    #[inline]
+    #[inline(always)]
     pub fn new(address: Address, count: impl Into<i64>, datatype: Handle<Datatype>) -> Result<Self> {
         let count = arguments::count(count)?;
-        match predefined::basic_size(datatype.0) {
-            Some(size) => Self::bytes(address, count.saturating_mul(size)),
-            None => Self::look_up(address, count, datatype),
+        if let Some(size) = predefined::basic_size(datatype.0) {
+            return Self::bytes(address, count.saturating_mul(size));
         }
+        // Field by field, so that the usual case need not share this call's place in memory and be copied out of it.
+        let Self { start, len, layout } = Self::look_up(address, count, datatype)?;
+        Ok(Self { start, len, layout })
     }
 
     /// The same, `offset` bytes into a buffer.

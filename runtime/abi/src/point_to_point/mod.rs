@@ -27,70 +27,75 @@ enum Mode {
     Buffered,
 }
 
-/// The checked arguments of a send.
+/// Where a send goes, once that has been checked.
+#[derive(Clone, Copy)]
 struct Send {
-    region: Region,
     to: Destination,
     tag: u32,
 }
 
-/// The checked arguments of a receive.
+/// Which messages a receive or a probe takes.
+#[derive(Clone, Copy)]
 struct Receive {
-    region: Region,
     from: Source,
     tag: Tag,
 }
 
 impl Send {
     #[inline(always)]
-    fn new(comm: &Communicator, region: Region, to: c_int, tag: c_int) -> Result<Self> {
+    fn new(comm: &Communicator, to: c_int, tag: c_int) -> Result<Self> {
         let size = comm.runtime()?.size();
         let to = if to == PROC_NULL { NoRank.into() } else { arguments::rank(to, size)?.into() };
-        Ok(Self { region, to, tag: arguments::tag(tag)? })
+        Ok(Self { to, tag: arguments::tag(tag)? })
     }
 
     #[inline(always)]
-    fn start(&self, comm: &Communicator, mode: Mode, place: &mut Place) -> Result<()> {
-        let (runtime, buffer) = (comm.runtime()?, self.region.raw());
-        if mode == Mode::Buffered && self.to != NoRank.into() {
-            buffered::send(comm, self.to, self.tag, buffer)?;
+    fn start(self, comm: &Communicator, region: &Region, mode: Mode, place: &mut Place) -> Result<()> {
+        let (Self { to, tag }, runtime) = (self, comm.runtime()?);
+        if mode == Mode::Buffered && to != NoRank.into() {
+            buffered::send(comm, to, tag, region.raw())?;
             *place = Some(Operation::Complete(Completion::EMPTY));
         } else if mode == Mode::Synchronous {
-            *place = Some(Operation::Send(runtime.send_synchronous(self.to, self.tag, buffer)));
+            *place = Some(Operation::Send(runtime.send_synchronous(to, tag, region.raw())));
         } else {
-            place.get_or_insert_with(|| Operation::Send(runtime.send(self.to, self.tag, buffer)));
+            post_send(runtime, to, tag, region, place);
         }
         Ok(())
     }
-}
-
-/// Which messages a receive or a probe takes.
-#[inline(always)]
-fn selector(comm: &Comm, from: c_int, tag: c_int) -> Result<(Source, Tag)> {
-    let from = match from {
-        ANY_SOURCE => Any.into(),
-        PROC_NULL => NoRank.into(),
-        rank => arguments::rank(rank, comm.size())?.into(),
-    };
-    Ok((from, if tag == ANY_TAG { Any.into() } else { arguments::tag(tag)?.into() }))
 }
 
 impl Receive {
     #[inline(always)]
-    fn new(comm: &Communicator, region: Region, from: c_int, tag: c_int) -> Result<Self> {
-        selector(comm.runtime()?, from, tag).map(|(from, tag)| Self { region, from, tag })
+    fn new(comm: &Communicator, from: c_int, tag: c_int) -> Result<Self> {
+        let from = match from {
+            ANY_SOURCE => Any.into(),
+            PROC_NULL => NoRank.into(),
+            rank => arguments::rank(rank, comm.runtime()?.size())?.into(),
+        };
+        Ok(Self { from, tag: if tag == ANY_TAG { Any.into() } else { arguments::tag(tag)?.into() } })
     }
 
     #[inline(always)]
-    fn start(&self, comm: &Communicator, place: &mut Place) -> Result<()> {
-        let (runtime, buffer) = (comm.runtime()?, self.region.raw().truncating());
+    fn start(self, comm: &Communicator, region: &Region, place: &mut Place) -> Result<()> {
         if self.from == NoRank.into() {
             *place = Some(Operation::Complete(Completion::FROM_NOBODY));
         } else {
-            place.get_or_insert_with(|| Operation::Receive(runtime.recv_into(self.from, self.tag, buffer)));
+            post_receive(comm.runtime()?, self.from, self.tag, region, place);
         }
         Ok(())
     }
+}
+
+/// As the only caller of the runtime's function, it has that inlined, and so the buffer is not copied from call to call.
+#[inline(never)]
+fn post_send(runtime: &Comm, to: Destination, tag: u32, region: &Region, place: &mut Place) {
+    place.get_or_insert_with(|| Operation::Send(runtime.send(to, tag, region.raw())));
+}
+
+/// The same for a receive.
+#[inline(never)]
+fn post_receive(runtime: &Comm, from: Source, tag: Tag, region: &Region, place: &mut Place) {
+    place.get_or_insert_with(|| Operation::Receive(runtime.recv_into(from, tag, region.raw().truncating())));
 }
 
 /// Sends and receives at once. With no buffer to receive into, the message replaces the one that is sent.
@@ -106,10 +111,10 @@ fn exchange(
         Some(copy) => (copy.region(), sent),
         None => (sent, received.unwrap_or_default()),
     };
-    let (send, receive) = (Send::new(&comm, sent, to, send_tag)?, Receive::new(&comm, received, from, receive_tag)?);
+    let (send, receive) = (Send::new(&comm, to, send_tag)?, Receive::new(&comm, from, receive_tag)?);
     let mut halves = [None, None];
-    receive.start(&comm, &mut halves[0])?;
-    send.start(&comm, Mode::Standard, &mut halves[1])?;
+    receive.start(&comm, &received, &mut halves[0])?;
+    send.start(&comm, &sent, Mode::Standard, &mut halves[1])?;
     ending.of(&comm, Operation::exchange(halves.map(|half| half.expect("it has started")), copy))
 }
 
@@ -123,17 +128,19 @@ macro_rules! sends {
                 buffer: Address, count: Count, datatype: Type, to: c_int, tag: c_int, comm: Handle<Communicator>
             ) {
                 let comm = comm.get()?;
-                let send = Send::new(&comm, Region::new(buffer, count, datatype)?, to, tag)?;
-                request::wait(|place| send.start(&comm, Mode::$mode, place))?.into_result()
+                let region = Region::new(buffer, count, datatype)?;
+                let send = Send::new(&comm, to, tag)?;
+                request::wait(|place| send.start(&comm, &region, Mode::$mode, place))?.into_result()
             }
 
             fn $immediate<Count>(
                 buffer: Address, count: Count, datatype: Type, to: c_int, tag: c_int, comm: Handle<Communicator>,
                 request: New
             ) {
-                let comm = comm.get()?;
-                let send = Send::new(&comm, Region::new(buffer, count, datatype)?, to, tag)?;
-                request::start(comm, request, |comm, place| send.start(comm, Mode::$mode, place))
+                request::start(|| comm.get(), request, |comm, place| {
+                    let region = Region::new(buffer, count, datatype)?;
+                    Send::new(comm, to, tag)?.start(comm, &region, Mode::$mode, place)
+                })
             }
 
             fn $persistent<Count>(
@@ -141,8 +148,9 @@ macro_rules! sends {
                 request: New
             ) {
                 let comm = comm.get()?;
-                let send = Send::new(&comm, Region::new(buffer, count, datatype)?, to, tag)?;
-                request::persistent(comm, request, move |comm, place| send.start(comm, Mode::$mode, place))
+                let region = Region::new(buffer, count, datatype)?;
+                let send = Send::new(&comm, to, tag)?;
+                request::persistent(comm, request, move |comm, place| send.start(comm, &region, Mode::$mode, place))
             }
         )*);
     };
@@ -195,8 +203,9 @@ export!(
         status: Pointer<Status>,
     ) {
         let comm = comm.get()?;
-        let receive = Receive::new(&comm, Region::new(buffer, count, datatype)?, from, tag)?;
-        request::wait(|place| receive.start(&comm, place))?.report(status)
+        let region = Region::new(buffer, count, datatype)?;
+        let receive = Receive::new(&comm, from, tag)?;
+        request::wait(|place| receive.start(&comm, &region, place))?.report(status)
     }
 
     fn Irecv<Count>(
@@ -208,9 +217,14 @@ export!(
         comm: Handle<Communicator>,
         request: New,
     ) {
-        let comm = comm.get()?;
-        let receive = Receive::new(&comm, Region::new(buffer, count, datatype)?, from, tag)?;
-        request::start(comm, request, |comm, place| receive.start(comm, place))
+        request::start(
+            || comm.get(),
+            request,
+            |comm, place| {
+                let region = Region::new(buffer, count, datatype)?;
+                Receive::new(comm, from, tag)?.start(comm, &region, place)
+            },
+        )
     }
 
     fn Recv_init<Count>(
@@ -223,7 +237,8 @@ export!(
         request: New,
     ) {
         let comm = comm.get()?;
-        let receive = Receive::new(&comm, Region::new(buffer, count, datatype)?, from, tag)?;
-        request::persistent(comm, request, move |comm, place| receive.start(comm, place))
+        let region = Region::new(buffer, count, datatype)?;
+        let receive = Receive::new(&comm, from, tag)?;
+        request::persistent(comm, request, move |comm, place| receive.start(comm, &region, place))
     }
 );

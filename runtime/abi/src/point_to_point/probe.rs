@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use parking_lot::Mutex;
 
-use super::{New, PROC_NULL, Type, selector};
+use super::{New, PROC_NULL, Receive, Type};
 use crate::arguments::Pointer;
 use crate::comm::Communicator;
 use crate::datatype::{Address, Region};
@@ -28,7 +28,7 @@ impl Kind for Message {
 /// Looks for a message, or waits for one, and returns whether there is one.
 fn probe(comm: Handle<Communicator>, from: c_int, tag: c_int, wait: bool, status: Pointer<Status>) -> Result<bool> {
     let comm = comm.get()?;
-    let (runtime, (source, tag)) = (comm.runtime()?, selector(comm.runtime()?, from, tag)?);
+    let (runtime, Receive { from: source, tag }) = (comm.runtime()?, Receive::new(&comm, from, tag)?);
     let found = match from {
         PROC_NULL => Some(Completion::FROM_NOBODY),
         _ if wait => Some(runtime.probe(source, tag).wait()?.into()),
@@ -46,7 +46,7 @@ fn claim(
     status: Pointer<Status>,
 ) -> Result<bool> {
     let (comm, message) = (comm.get()?, message.required()?);
-    let (runtime, (source, tag)) = (comm.runtime()?, selector(comm.runtime()?, from, tag)?);
+    let (runtime, Receive { from: source, tag }) = (comm.runtime()?, Receive::new(&comm, from, tag)?);
     let found = match from {
         PROC_NULL => return message.set(NO_PROC).and(Completion::FROM_NOBODY.report(status)).map(|()| true),
         _ if wait => Some(runtime.matched_probe(source, tag).wait()?),

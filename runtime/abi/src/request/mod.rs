@@ -86,16 +86,16 @@ pub fn wait(start: impl FnOnce(&mut Place) -> Result<()>) -> Result<Completion> 
     Ok(place.as_mut().map_or(Completion::EMPTY, Operation::wait))
 }
 
-/// Stores a request for the operation that `start` starts.
+/// Stores a request for the operation that `start` starts. The communicator is looked up where the request keeps it.
 #[inline(always)]
 pub fn start(
-    comm: Ref<Communicator>,
+    comm: impl FnOnce() -> Result<Ref<Communicator>>,
     request: Pointer<Handle<Request>>,
     start: impl FnOnce(&Communicator, &mut Place) -> Result<()>,
 ) -> Result<()> {
     let request = request.required()?;
     with_requests(|Requests { table, .. }| {
-        let (handle, new) = table.insert_with(|| Request { comm, operation: None, plan: None })?;
+        let (handle, new) = table.insert_with(|| Ok(Request { comm: comm()?, operation: None, plan: None }))?;
         match start(&new.comm, &mut new.operation) {
             Ok(()) => request.set(handle),
             Err(error) => table.discard(handle).and(Err(error)),
@@ -136,10 +136,14 @@ impl Ending {
     pub fn of(self, comm: &Ref<Communicator>, mut operation: Operation) -> Result<()> {
         match self {
             Self::Wait(status) => operation.wait().report(status),
-            Self::Request(request) => start(comm.clone(), request, |_, place| {
-                *place = Some(operation);
-                Ok(())
-            }),
+            Self::Request(request) => start(
+                || Ok(comm.clone()),
+                request,
+                |_, place| {
+                    *place = Some(operation);
+                    Ok(())
+                },
+            ),
         }
     }
 

@@ -109,8 +109,11 @@ impl Operation {
     #[inline(always)]
     pub fn completion(&mut self, waiter: &mut Waiter) -> Option<Completion> {
         match self {
-            Self::Send(request) => request.result(waiter).map(Completion::from),
-            Self::Receive(request) => request.result(waiter).map(Completion::from),
+            Self::Send(request) => Some(match request.result(waiter)? {
+                Ok(()) => Completion::EMPTY,
+                Err(error) => error.into(),
+            }),
+            Self::Receive(request) => received(request, waiter),
             Self::Other(advance) => advance(waiter),
             Self::Complete(completion) => Some(completion.clone()),
         }
@@ -132,6 +135,16 @@ impl Operation {
     }
 }
 
+/// How a receive ended, once it has. As the only caller of the runtime's poll, it has that inlined, and so the buffer is
+/// not copied from one result to the next.
+#[inline(never)]
+fn received(request: &mut RecvIntoRequest<RawBuffer>, waiter: &mut Waiter) -> Option<Completion> {
+    Some(match request.result(waiter)? {
+        Ok((ref buffer, status)) => Completion::received(status, buffer.len()),
+        Err(error) => error.into(),
+    })
+}
+
 impl Waiter<'_> {
     /// Blocks until `attempt` gives a value.
     #[inline(always)]
@@ -139,20 +152,6 @@ impl Waiter<'_> {
         twinrail::block_on(std::future::poll_fn(|context| {
             attempt(&mut Waiter { waker: Some(context.waker()), drives: true }).map_or(Poll::Pending, Poll::Ready)
         }))
-    }
-}
-
-impl From<twinrail::Result<()>> for Completion {
-    #[inline(always)]
-    fn from(sent: twinrail::Result<()>) -> Self {
-        sent.map_or_else(Self::from, |()| Self::EMPTY)
-    }
-}
-
-impl From<twinrail::Result<(RawBuffer, twinrail::Status)>> for Completion {
-    #[inline(always)]
-    fn from(received: twinrail::Result<(RawBuffer, twinrail::Status)>) -> Self {
-        received.map_or_else(Self::from, |(buffer, status)| Self::received(status, buffer.len()))
     }
 }
 
