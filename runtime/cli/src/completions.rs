@@ -1,6 +1,5 @@
 //! `twinrail completions`.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Args, Command, CommandFactory};
@@ -25,6 +24,5 @@ pub fn main(options: &Options) -> anyhow::Result<ExitCode> {
     let mut offered = Command::new("twinrail").version(env!("CARGO_PKG_VERSION")).subcommands(visible);
     let mut script = Vec::new();
     clap_complete::generate(options.shell, &mut offered, "twinrail", &mut script);
-    io::stdout().write_all(&script)?;
-    Ok(ExitCode::SUCCESS)
+    crate::answer(script)
 }

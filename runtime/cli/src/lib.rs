@@ -6,6 +6,7 @@ mod info;
 pub mod run;
 pub mod trace;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -44,4 +45,12 @@ pub fn main() -> ExitCode {
         eprintln!("twinrail: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+/// Ends a subcommand by printing its answer. A reader that stops early, as `head` does, is not an error.
+fn answer(text: impl AsRef<[u8]>) -> anyhow::Result<ExitCode> {
+    match io::stdout().write_all(text.as_ref()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }

@@ -56,3 +56,11 @@ fn completions_offer_the_options_and_hide_the_agent() {
         assert!(ended.code == Some(0) && ended.output.contains("keep-going") && !ended.output.contains("agent"));
     }
 }
+
+#[test]
+fn a_reader_that_stops_early_is_not_an_error() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let ended = Command::new(TWINRAIL).args(["completions", "bash"]).stdout(writer).output().unwrap();
+    assert!(ended.status.success() && ended.stderr.is_empty(), "{ended:?}");
+}

@@ -3,7 +3,6 @@
 mod advice;
 mod host;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use serde::Serialize;
@@ -57,10 +56,7 @@ pub(crate) fn main(options: &Options) -> anyhow::Result<ExitCode> {
         host,
     };
     let text = if options.json { serde_json::to_string_pretty(&info)? } else { info.lines().join("\n") };
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    crate::answer(text + "\n")
 }
 
 impl Info {

@@ -9,7 +9,7 @@ mod tests;
 mod waits;
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -50,10 +50,7 @@ pub(crate) fn main(options: &Options) -> anyhow::Result<ExitCode> {
         written.with_context(|| format!("cannot write {}", page.display()))?;
         text += &format!("\nThe page is {}\n", page.display());
     }
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    crate::answer(text)
 }
 
 fn load(file: &Path) -> anyhow::Result<Trace> {
