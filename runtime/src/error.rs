@@ -30,6 +30,12 @@ impl Error {
         Self(Box::new(Details { kind, origin: Some((rank, call)), message: None }))
     }
 
+    /// A mistake in an argument of a function that needs no communicator.
+    #[cold]
+    pub(crate) fn invalid(why: String) -> Self {
+        ErrorKind::InvalidArgument(why.into()).into()
+    }
+
     pub(crate) fn with_message(mut self, status: Status, bytes: Bytes) -> Self {
         self.0.message = Some((status, bytes));
         self

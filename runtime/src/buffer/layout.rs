@@ -9,7 +9,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use twinrail_transports::memory;
 
 use super::View;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Which elements of a buffer make up a message, and in what order.
 ///
@@ -55,7 +55,7 @@ impl<T: Pod> Layout<T> {
     pub fn repeated(runs: impl IntoIterator<Item = Range<usize>>, count: usize, stride: usize) -> Result<Self> {
         let runs = Vec::from_iter(runs);
         if let Some(run) = runs.iter().find(|run| run.start > run.end) {
-            return Err(invalid(format!("the run {run:?} ends before it starts")));
+            return Err(Error::invalid(format!("the run {run:?} ends before it starts")));
         }
         let fits = runs.iter().all(|run| run.end.checked_mul(Self::SIZE).is_some());
         let runs = runs.iter().map(|run| run.start * Self::SIZE..run.end * Self::SIZE);
@@ -77,7 +77,7 @@ impl<T: Pod> Layout<T> {
     fn of_bytes(bytes: Option<memory::Layout>) -> Result<Self> {
         match bytes {
             Some(bytes) => Ok(Self { bytes: Arc::new(bytes), element: PhantomData }),
-            None => Err(invalid("the layout reaches further than any memory".into())),
+            None => Err(Error::invalid("the layout reaches further than any memory".into())),
         }
     }
 
@@ -126,18 +126,13 @@ impl<T: Pod> Layout<T> {
     fn check(&self, memory: usize, packed: usize) -> Result<()> {
         let (extent, len) = (self.extent(), self.len());
         if extent > memory {
-            return Err(invalid(format!("the layout spans {extent} elements, but the buffer has {memory}")));
+            return Err(Error::invalid(format!("the layout spans {extent} elements, but the buffer has {memory}")));
         }
         if packed > len {
-            return Err(invalid(format!("the layout picks {len} elements, not the {packed} packed ones")));
+            return Err(Error::invalid(format!("the layout picks {len} elements, not the {packed} packed ones")));
         }
         Ok(())
     }
-}
-
-#[cold]
-fn invalid(why: String) -> Error {
-    ErrorKind::InvalidArgument(why.into()).into()
 }
 
 impl<T> Clone for Layout<T> {

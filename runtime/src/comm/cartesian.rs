@@ -1,6 +1,7 @@
 //! A communicator whose ranks form a grid.
 
 use std::ops::Deref;
+
 use twinrail_actors::Call;
 
 use super::Grid;

@@ -1,6 +1,6 @@
 //! The arithmetic of ranks laid out in a grid.
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Ranks laid out in a grid of any number of dimensions. The last coordinate changes fastest, as in MPI.
 ///
@@ -15,10 +15,6 @@ use crate::{Error, ErrorKind, Result};
 pub struct Grid {
     dimensions: Vec<usize>,
     periodic: Vec<bool>,
-}
-
-fn invalid(why: String) -> Error {
-    ErrorKind::InvalidArgument(why.into()).into()
 }
 
 fn product(factors: &[usize]) -> Option<usize> {
@@ -45,10 +41,12 @@ impl Grid {
     pub fn new(dimensions: &[usize], periodic: &[bool]) -> Result<Self> {
         if dimensions.len() != periodic.len() {
             let (axes, flags) = (dimensions.len(), periodic.len());
-            return Err(invalid(format!("a grid of {axes} dimensions needs as many periodic flags, not {flags}")));
+            return Err(Error::invalid(format!(
+                "a grid of {axes} dimensions needs as many periodic flags, not {flags}"
+            )));
         }
         if product(dimensions).is_none_or(|size| size == 0 || size > i32::MAX as usize) {
-            return Err(invalid(format!("a grid of {dimensions:?} has no ranks, or too many")));
+            return Err(Error::invalid(format!("a grid of {dimensions:?} has no ranks, or too many")));
         }
         Ok(Self { dimensions: dimensions.to_vec(), periodic: periodic.to_vec() })
     }
@@ -59,7 +57,9 @@ impl Grid {
         let divides = |&fixed: &usize| (1..=i32::MAX as usize).contains(&size) && size.is_multiple_of(fixed);
         let rest = product(&fixed).filter(divides).map(|fixed| size / fixed);
         let Some(mut chosen) = rest.and_then(|rest| factorize(rest, dimensions.len() - fixed.len(), rest)) else {
-            return Err(invalid(format!("{size} ranks do not fill a grid of {dimensions:?}, where 0 is any number")));
+            return Err(Error::invalid(format!(
+                "{size} ranks do not fill a grid of {dimensions:?}, where 0 is any number"
+            )));
         };
         let fill = |&dimension| if dimension == 0 { chosen.remove(0) } else { dimension };
         Self::new(&dimensions.iter().map(fill).collect::<Vec<_>>(), periodic)

@@ -12,10 +12,22 @@ use super::{Trace, TraceError, VERSION, chrome};
 const FORMAT: &str = "twinrail-trace";
 const PART_EXTENSION: &str = "part";
 
+/// What a trace or a part says that it is.
 #[derive(Serialize, Deserialize)]
-struct Identity {
+pub(super) struct Identity {
     format: String,
     version: u32,
+}
+
+impl Identity {
+    /// Refuses any but this release's version of the format `wanted`.
+    pub fn check(&self, wanted: &str) -> Result<(), TraceError> {
+        match self {
+            Self { format, .. } if format != wanted => Err(TraceError::Foreign(format!("its format is {format:?}"))),
+            Self { version: VERSION, .. } => Ok(()),
+            Self { version, .. } => Err(TraceError::Version(*version)),
+        }
+    }
 }
 
 /// The members of the file's object, in the order in which they are written.
@@ -45,22 +57,14 @@ impl Trace {
     /// Reads what [`Trace::write`] wrote.
     pub fn parse(bytes: &[u8]) -> Result<Self, TraceError> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let is_current = |identity: &Identity| match identity {
-            Identity { format, .. } if format != FORMAT => {
-                Err(TraceError::Foreign(format!("its format is {format:?}")))
-            }
-            Identity { version: VERSION, .. } => Ok(()),
-            Identity { version, .. } => Err(TraceError::Version(*version)),
-        };
         match serde_json::from_slice::<Document<Self>>(bytes) {
             Ok(Document { other_data, twinrail: mut trace, .. }) => {
-                is_current(&other_data)?;
+                other_data.check(FORMAT)?;
                 trace.check().map_err(|table| TraceError::Damaged(format!("its {table} do not fit together")))?;
                 Ok(trace)
             }
             Err(error) => {
-                let identity = identify(bytes).ok_or_else(|| TraceError::Foreign(what_else(bytes).into()))?;
-                is_current(&identity)?;
+                identify(bytes).ok_or_else(|| TraceError::Foreign(what_else(bytes).into()))?.check(FORMAT)?;
                 Err(TraceError::Damaged(if error.is_eof() { "it is cut short".into() } else { error.to_string() }))
             }
         }

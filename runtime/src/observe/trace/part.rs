@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
+use super::file::Identity;
 use super::model::{ActorKind, Ending, MarkKind, Name, Role};
 use super::{TraceError, VERSION};
 
@@ -154,17 +155,9 @@ pub(super) struct Part<'a> {
 
 impl<'a> Part<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, TraceError> {
-        #[derive(Deserialize)]
-        struct Identity {
-            format: String,
-            version: u32,
-        }
         let first = &bytes[..bytes.len().min(PAGE)];
-        match serde_json::from_slice(first) {
-            Ok(Identity { format, version: VERSION }) if format == FORMAT => {}
-            Ok(Identity { format, version }) if format == FORMAT => return Err(TraceError::Version(version)),
-            _ => return Err(TraceError::Foreign("a part does not begin with its header".into())),
-        }
+        let foreign = |_| TraceError::Foreign("a part does not begin with its header".into());
+        serde_json::from_slice::<Identity>(first).map_err(foreign)?.check(FORMAT)?;
         let header = serde_json::from_slice(first).map_err(|error| damaged(&error.to_string()))?;
         let mut pages = BTreeMap::<_, Vec<_>>::new();
         for page in bytes.chunks(PAGE).skip(1).filter(|page| page.iter().take(2).any(|&used| used != 0)) {
