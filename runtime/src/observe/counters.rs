@@ -9,7 +9,7 @@ use twinrail_actors::settings::StatsFormat;
 use twinrail_actors::stats::Stats;
 use twinrail_actors::{Clock, Time};
 
-use super::Drivers;
+use super::{Drivers, Observation};
 use crate::Settings;
 use crate::driver::Driver;
 
@@ -60,11 +60,9 @@ pub(super) async fn print_every(interval: Duration, drivers: Drivers) {
     loop {
         tokio::time::sleep(interval).await;
         for driver in drivers.iter() {
-            driver
-                .observation
-                .get()
-                .and_then(|it| it.counters.as_ref())
-                .inspect(|printer| printer.print(&driver, false));
+            if let Some(Observation { counters: Some(printer), .. }) = driver.observation.get() {
+                printer.print(&driver, false);
+            }
         }
     }
 }

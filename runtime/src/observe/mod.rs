@@ -183,7 +183,9 @@ impl Comm {
 
     /// See [`Watch::end`].
     pub(crate) fn observe_end(&self) {
-        self.observation().inspect(|observation| observation.job.end());
+        if let Some(observation) = self.observation() {
+            observation.job.end();
+        }
     }
 }
 

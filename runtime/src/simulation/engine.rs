@@ -106,7 +106,9 @@ impl<'a> Engine<'a> {
         for index in 0..engine.faults.len() {
             engine.guard_filter(index);
             let Fault { start, times, .. } = engine.faults[index];
-            times.checked_sub(1).inspect(|&more| engine.plan(Time(0) + start, Event::Begin(index, more)));
+            if times > 0 {
+                engine.plan(Time(0) + start, Event::Begin(index, times - 1));
+            }
         }
         Ok(engine)
     }
@@ -210,8 +212,12 @@ impl<'a> Engine<'a> {
             Event::Tell(rank, news) => self.inform(rank, news),
             Event::Begin(index, more) => {
                 let Fault { span, period, .. } = self.faults[index];
-                span.inspect(|&span| self.plan(now + span, Event::End(index)));
-                more.checked_sub(1).inspect(|&more| self.plan(now + period, Event::Begin(index, more)));
+                if let Some(span) = span {
+                    self.plan(now + span, Event::End(index));
+                }
+                if more > 0 {
+                    self.plan(now + period, Event::Begin(index, more - 1));
+                }
                 self.switch(index, true);
             }
             Event::End(index) => self.switch(index, false),

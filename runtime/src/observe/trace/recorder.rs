@@ -56,7 +56,9 @@ impl Recorder {
         let state = &mut *self.0.lock();
         if !std::mem::replace(&mut state.stopped, true) {
             (0..state.traffic.len()).for_each(|transport| state.end_sample(transport));
-            finished.then(|| state.write(&Record::Finish));
+            if finished {
+                state.write(&Record::Finish);
+            }
         }
     }
 
@@ -71,7 +73,9 @@ impl Recorder {
 
     pub(super) fn close_span(&self, span: u64) {
         let state = &mut *self.0.lock();
-        (!state.stopped).then(|| state.write(&Record::Close { span }));
+        if !state.stopped {
+            state.write(&Record::Close { span });
+        }
     }
 }
 

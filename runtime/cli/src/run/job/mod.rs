@@ -167,7 +167,9 @@ impl Job {
             News::Disconnected => {}
             News::Output(stream, bytes) => {
                 if let Some(agent) = &self.hosts[self.homes[rank]].connection {
-                    (!bytes.is_empty()).then(|| self.verdict.output());
+                    if !bytes.is_empty() {
+                        self.verdict.output();
+                    }
                     self.printer.output((rank, stream), bytes, agent.orders.clone());
                 }
             }
@@ -215,7 +217,9 @@ impl Job {
         while let Some(action) = self.coordinator.next_action() {
             match action {
                 Action::Tell(rank, notice) => {
-                    (notice == Notice::Finished).then(|| self.verdict.finalized());
+                    if notice == Notice::Finished {
+                        self.verdict.finalized();
+                    }
                     self.order(rank, Order::Tell(rank, notice));
                 }
                 Action::Report(failure) => self.report(failure),
