@@ -123,7 +123,7 @@ enum Way {
     Strided,
     /// The same runs, packed and unpacked by the program
     Packed,
-    /// The same, received from a stream
+    /// Owned buffers, received from a stream
     Incoming,
 }
 
