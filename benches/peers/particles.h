@@ -13,8 +13,9 @@ typedef struct { uint32_t id; float position[3]; } Particle;
 enum { LONGEST_LIST_HEAD = 5, LONGEST_PARTICLE = 34 };
 
 enum {
-    FIXMAP = 0x80, FIXARRAY = 0x90, FIXSTR = 0xa0, NIL = 0xc0, BIN8 = 0xc4, FLOAT32 = 0xca, FLOAT64 = 0xcb, UINT8 = 0xcc,
-    UINT16 = 0xcd, UINT32 = 0xce, STR8 = 0xd9, ARRAY16 = 0xdc, ARRAY32 = 0xdd, MAP16 = 0xde, NEGATIVE = 0xe0,
+    FIXMAP = 0x80, FIXARRAY = 0x90, FIXSTR = 0xa0, NIL = 0xc0, BIN8 = 0xc4, FLOAT32 = 0xca, FLOAT64 = 0xcb,
+    UINT8 = 0xcc, UINT16 = 0xcd, UINT32 = 0xce, STR8 = 0xd9, ARRAY16 = 0xdc, ARRAY32 = 0xdd, MAP16 = 0xde,
+    NEGATIVE = 0xe0,
 };
 
 #define INLINE static inline __attribute__((always_inline))
@@ -79,7 +80,8 @@ INLINE bool get_count(Reader *reader, unsigned fixed, unsigned wide, uint64_t *c
 INLINE bool get_text(Reader *reader, const uint8_t **text, uint64_t *length) {
     uint64_t marker;
     if (!get_bytes(reader, 1, &marker)) return false;
-    if ((*length = marker - FIXSTR) >= 32 && !(marker - STR8 < 3 && get_wide(reader, marker - STR8, length))) return false;
+    if ((*length = marker - FIXSTR) >= 32 && !(marker - STR8 < 3 && get_wide(reader, marker - STR8, length)))
+        return false;
     *text = reader->at;
     return skip_bytes(reader, *length);
 }
@@ -97,7 +99,8 @@ INLINE bool get_float(Reader *reader, float *value) {
     union { uint32_t bits; float value; } narrow;
     uint64_t marker;
     if (!get_bytes(reader, 1, &marker)) return false;
-    if (marker == FLOAT32 && get_bytes(reader, 4, &wide.bits)) return narrow.bits = wide.bits, *value = narrow.value, true;
+    if (marker == FLOAT32 && get_bytes(reader, 4, &wide.bits))
+        return narrow.bits = wide.bits, *value = narrow.value, true;
     return marker == FLOAT64 && get_bytes(reader, 8, &wide.bits) && (*value = wide.value, true);
 }
 

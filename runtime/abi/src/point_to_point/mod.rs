@@ -86,7 +86,7 @@ impl Receive {
     }
 }
 
-/// As the only caller of the runtime's function, it has that inlined, and so the buffer is not copied from call to call.
+/// As the only caller of the runtime's function, it has that inlined, which spares copies of the buffer.
 #[inline(never)]
 fn post_send(runtime: &Comm, to: Destination, tag: u32, region: &Region, place: &mut Place) {
     place.get_or_insert_with(|| Operation::Send(runtime.send(to, tag, region.raw())));

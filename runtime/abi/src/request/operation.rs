@@ -135,8 +135,8 @@ impl Operation {
     }
 }
 
-/// How a receive ended, once it has. As the only caller of the runtime's poll, it has that inlined, and so the buffer is
-/// not copied from one result to the next.
+/// How a receive ended, once it has. As the only caller of the runtime's poll, it has that inlined, which spares
+/// copies of the buffer.
 #[inline(never)]
 fn received(request: &mut RecvIntoRequest<RawBuffer>, waiter: &mut Waiter) -> Option<Completion> {
     Some(match request.result(waiter)? {
