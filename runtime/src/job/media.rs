@@ -8,7 +8,7 @@ use twinrail_transports::interfaces::{self, Interface};
 use twinrail_transports::shared_memory::{self, SharedMemory};
 use twinrail_transports::udp::Udp;
 
-use crate::launch::{Membership, variable};
+use crate::launch::Membership;
 use crate::settings::{Settings, TransportKind};
 
 /// The most NICs that a rank uses. A host of containers can have hundreds, and each is polled and probed.
@@ -19,7 +19,8 @@ type Media = Vec<Box<dyn Medium>>;
 /// Opens the media, and says which NICs they use. A job on one host opens only the first choice, and no NIC.
 pub(super) fn open(member: &Membership, settings: &Settings) -> io::Result<(Media, Vec<Interface>)> {
     let (mut media, mut nics) = (Media::new(), Vec::new());
-    let alone = !member.one_host && std::env::var(variable::LOCAL_SIZE).is_ok_and(|ranks| ranks == "1");
+    #[cfg(target_os = "linux")]
+    let alone = !member.one_host && std::env::var(crate::launch::variable::LOCAL_SIZE).is_ok_and(|ranks| ranks == "1");
     for (place, kind) in settings.transports.iter().enumerate() {
         match kind {
             _ if settings.transports[..place].contains(kind) || member.one_host && !media.is_empty() => {}
