@@ -56,6 +56,7 @@ conforms! {
 #[cfg(target_os = "linux")]
 conforms! {
     shared_memory: shared_memory_pair();
+    between_threads: woken::between_threads();
 }
 
 #[cfg(target_os = "linux")]

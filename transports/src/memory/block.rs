@@ -149,10 +149,17 @@ impl Block {
     /// Replaces the contents. Panics if they exceed the [capacity](Self::capacity).
     #[inline]
     pub fn assign(&mut self, bytes: &[u8]) {
-        assert!(bytes.len() <= self.capacity());
-        // SAFETY: the allocation holds `bytes.len()` bytes from `start`, and `bytes` cannot borrow from `self`.
-        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), self.start.as_ptr(), bytes.len()) };
-        self.len = bytes.len();
+        self.len = 0;
+        self.append(bytes);
+    }
+
+    /// Adds to the contents. Panics if they exceed the [capacity](Self::capacity).
+    #[inline]
+    pub fn append(&mut self, bytes: &[u8]) {
+        assert!(self.len + bytes.len() <= self.capacity());
+        // SAFETY: the allocation holds that many bytes from `start`, and `bytes` cannot borrow from `self`.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), self.start.as_ptr().add(self.len), bytes.len()) };
+        self.len += bytes.len();
     }
 
     /// Shortens the block, or lengthens it with zeros. Panics if it grows past the [capacity](Self::capacity).

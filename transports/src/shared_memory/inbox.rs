@@ -14,7 +14,7 @@ use crate::Arrival;
 /// The most records that one sweep takes from one ring.
 const BURST: usize = 64;
 /// The most rings that are watched at once.
-const MAX_WATCHED: usize = 8;
+const MAX_WATCHED: usize = 16;
 /// The calls of [`Inbox::tick`] in a period, unless a sleep ends it sooner.
 pub const PERIOD: u32 = 16;
 /// The records in one period that get a ring watched: enough to repay the heavy fence at the end.
@@ -22,10 +22,12 @@ pub const BUSY: usize = 64;
 /// A watched ring with fewer records than this in a period stops being watched.
 const IDLE: usize = 8;
 
-/// A reader at a writer's heels takes each line from it twice. So one that has caught up with this many records in a row
-/// rests for some pauses, about half a microsecond, to let the writer get ahead.
+/// A reader at a writer's heels takes each line from it twice. So one that has caught up with this many short records in a
+/// row from one ring rests for some pauses, about half a microsecond, to let the writer get ahead.
 const STREAM: usize = 4;
 const REST: u32 = 24;
+/// Longer records take the writer longer than the rest would.
+const SHORT: usize = 4096;
 
 /// For a writer that has pushed records: whether the reader will find them without a post on its board.
 #[inline]
@@ -44,6 +46,7 @@ struct Source {
     /// The records that it gave in `period`.
     records: usize,
     period: u64,
+    last_len: usize,
 }
 
 impl Source {
@@ -52,10 +55,13 @@ impl Source {
     }
 
     #[inline(always)]
-    fn drain(&mut self, most: usize, period: u64, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
+    fn drain(&mut self, most: usize, period: u64, sink: &mut (impl FnMut(Arrival<'_>) + ?Sized)) -> io::Result<usize> {
         let Some(ring) = self.ring.as_mut().filter(|ring| ring.has_news()) else { return Ok(0) };
         let from = self.rank;
-        let taken = ring.drain(most, |bytes| sink(Arrival::Record { from, bytes, attachment: None }));
+        let taken = ring.drain(most, |bytes| {
+            self.last_len = bytes.len();
+            sink(Arrival::Record { from, bytes, attachment: None });
+        });
         let taken = taken.map_err(|corrupt| self.abandon(&corrupt))?;
         self.records = self.records_in(period) + taken;
         self.period = period;
@@ -95,8 +101,9 @@ pub struct Inbox {
     period: u64,
     ticks: u32,
     awake: bool,
-    /// The records taken from watched rings since this rank last sent one.
+    /// The records taken from watched rings since this rank last sent one, and the slot of the last.
     streak: usize,
+    last_slot: usize,
     /// Whether the last sweep emptied them, in the middle of a stream.
     caught_up: bool,
 }
@@ -105,7 +112,19 @@ impl Inbox {
     /// An inbox with no rings, which owns `board`.
     pub fn new(board: Board, fences: Lopsided) -> Self {
         let (sources, watched, due) = Default::default();
-        Self { board, fences, sources, watched, due, period: 0, ticks: 0, awake: false, streak: 0, caught_up: false }
+        Self {
+            board,
+            fences,
+            sources,
+            watched,
+            due,
+            period: 0,
+            ticks: 0,
+            awake: false,
+            streak: 0,
+            last_slot: 0,
+            caught_up: false,
+        }
     }
 
     /// Adds the ring from `rank`, and returns its slot.
@@ -114,7 +133,7 @@ impl Inbox {
         if slot == Board::SLOTS {
             return Err(io::Error::other(format!("over {slot} ranks of this host send to one; use fewer per host")));
         }
-        self.sources.push(Source { rank, ring: Some(ring), ending: false, records: 0, period: 0 });
+        self.sources.push(Source { rank, ring: Some(ring), ending: false, records: 0, period: 0, last_len: 0 });
         self.due.resize(self.sources.len().div_ceil(64), 0);
         self.prompt(slot);
         Ok(slot)
@@ -145,17 +164,21 @@ impl Inbox {
 
     /// Hands over a burst from each ring that has news, and returns whether there was any.
     #[inline]
-    pub fn sweep(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<bool> {
+    pub fn sweep(&mut self, sink: &mut (impl FnMut(Arrival<'_>) + ?Sized)) -> io::Result<bool> {
         if self.caught_up {
             (0..REST).for_each(|_| std::hint::spin_loop());
         }
         // Looking past a lone record would wait for another line from the writer's core.
         let (most, mut taken) = (if self.streak > 0 { BURST } else { 1 }, 0);
+        let mut streaming = false;
         for &slot in &self.watched {
-            taken += self.sources[slot].drain(most, self.period, sink)?;
+            let source = &mut self.sources[slot];
+            let records = source.drain(most, self.period, sink)?;
+            streaming |= records > 0 && slot == self.last_slot && source.last_len < SHORT;
+            (taken, self.last_slot) = (taken + records, if records > 0 { slot } else { self.last_slot });
         }
-        self.streak = self.streak.saturating_add(taken);
-        self.caught_up = self.streak >= STREAM && (1..BURST).contains(&taken);
+        self.streak = if streaming { self.streak.saturating_add(taken) } else { (self.streak + taken).min(1) };
+        self.caught_up = streaming && self.streak >= STREAM && taken < BURST;
         let mut any = taken > 0;
         for group in 0..self.due.len() {
             if self.collect(group) != 0 {
@@ -196,7 +219,7 @@ impl Inbox {
         self.due[group]
     }
 
-    fn read_due(&mut self, group: usize, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<bool> {
+    fn read_due(&mut self, group: usize, sink: &mut (impl FnMut(Arrival<'_>) + ?Sized)) -> io::Result<bool> {
         let mut any = false;
         for slot in slots(group, self.due[group]) {
             let taken = self.sources.get_mut(slot).map_or(Ok(0), |source| source.drain(BURST, self.period, sink))?;

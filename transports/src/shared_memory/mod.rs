@@ -6,12 +6,16 @@
 //!
 //! Peers must be processes of one user in one network namespace. Each active peer takes up to three descriptors, and
 //! the process's soft limit on them is raised as needed.
+//!
+//! The same rings join ranks that are `threads` of one process.
 
 mod board;
+mod comings;
 mod direct;
 mod fence;
 mod inbox;
 mod outgoing;
+mod outlet;
 mod peer;
 mod poller;
 mod region;
@@ -19,6 +23,7 @@ mod ring;
 mod socket;
 #[cfg(test)]
 mod tests;
+mod threads;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::{io, mem};
@@ -31,8 +36,8 @@ use self::outgoing::Outgoing;
 use self::peer::Peer;
 use self::poller::{Event, Poller, Registered};
 use self::region::Region;
-use self::ring::Reader;
 use self::socket::{Attempt, Connection, Greeting, JobKey};
+pub use self::threads::{BetweenThreads, Threads};
 use crate::{Address, Arrival, Batch, Directory, Kind, Medium, Profile, Sweep};
 
 /// The longest record: under a third of the smallest ring.
@@ -169,7 +174,7 @@ impl SharedMemory {
         if peer.gone {
             fill(&mut vec![0; len]);
         } else {
-            peer.outgoing.insert(Outgoing::new(self.profile.receive_capacity)?).push(len, fill);
+            peer.outgoing.insert(Outgoing::new(self.profile.receive_capacity)?).outlet.push(len, fill);
         }
         Ok(())
     }
@@ -181,85 +186,6 @@ impl SharedMemory {
             self.peers[index].depart();
             self.departed.push(index);
         }
-    }
-
-    /// Takes in new rings, answers, rings of the doorbell and departures.
-    fn serve_sockets(&mut self) -> io::Result<()> {
-        self.unreported.take().map_or(Ok(()), Err)?;
-        (self.quiet_sweeps, self.patience) = (0, IDLE_PATIENCE);
-        let mut called = false;
-        for event in self.local.poller.events()? {
-            let (index, outcome) = match event {
-                Event::Caller => {
-                    called = true;
-                    continue;
-                }
-                Event::Incoming(index) => {
-                    if let Some(slot) = self.peers[index].slot {
-                        self.inbox.prompt(slot);
-                    }
-                    (index, self.peers[index].hear_incoming(&self.local)?)
-                }
-                Event::Outgoing(index) => (index, self.peers[index].hear_outgoing(&self.local)?),
-                Event::Exit(index) => (index, Attempt::Gone),
-            };
-            self.note(index, &outcome);
-        }
-        if called || !self.departed.is_empty() {
-            self.admit_callers()?;
-        }
-        Ok(())
-    }
-
-    /// Serves the sockets, and returns whether `sink` was given the hangup of a peer that never sent to us.
-    #[inline(never)]
-    fn look_around(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<bool> {
-        self.serve_sockets()?;
-        let mut hung_up = false;
-        while let Some(index) = self.departed.pop() {
-            match self.peers[index].slot {
-                Some(slot) => self.inbox.end(slot),
-                None => {
-                    hung_up = true;
-                    sink(Arrival::Hangup { from: self.peers[index].rank });
-                }
-            }
-        }
-        Ok(hung_up)
-    }
-
-    /// Takes on every ring that had been sent when the call began.
-    fn admit_callers(&mut self) -> io::Result<()> {
-        for caller in mem::take(&mut self.callers) {
-            self.admit(caller)?;
-        }
-        for _ in 0..=socket::LISTEN_QUEUE {
-            match Connection::accept(self.listener.as_fd())? {
-                Attempt::Done(caller) => self.admit(self.local.poller.register(caller, Event::Caller)?)?,
-                Attempt::Later => break,
-                Attempt::Gone => {}
-            }
-        }
-        Ok(())
-    }
-
-    fn admit(&mut self, caller: Registered<Connection>) -> io::Result<()> {
-        match caller.greeting(self.local.key, self.local.rank)? {
-            Attempt::Done((greeting, file)) => {
-                let index = self.index(greeting.rank);
-                let peer = &mut self.peers[index];
-                // A rank has one ring to us, and nothing follows its hangup.
-                if peer.slot.is_none() && (!peer.gone || self.departed.contains(&index)) {
-                    let memory = Region::attach(file.as_fd(), ring::footprint(ring::FIRST_TRACK))?;
-                    let slot = self.inbox.add(peer.rank, Reader::new(memory, MAX_PACKET))?;
-                    let outcome = peer.admit(&self.local, caller, slot, greeting.badge)?;
-                    self.note(index, &outcome);
-                }
-            }
-            Attempt::Later => self.callers.push(caller),
-            Attempt::Gone => {}
-        }
-        Ok(())
     }
 
     fn remote(&mut self, rank: u32) -> Option<&mut Remote> {
@@ -290,9 +216,9 @@ impl Medium for SharedMemory {
         let index = self.index(rank);
         let peer = &mut self.peers[index];
         let settled = match &mut peer.outgoing {
-            Some(outgoing) => {
-                outgoing.push(batch.len, fill);
-                outgoing.settle(&self.local)
+            Some(Outgoing { outlet, .. }) => {
+                outlet.push(batch.len, fill);
+                outlet.settle(self.local.fences)
             }
             None => {
                 self.send_without_ring(index, batch.len, fill).map_err(|error| self.fail(Some(index), &error))?;

@@ -1,23 +1,19 @@
-//! The ring to one peer: its backlog, its hand-over, and telling the peer of new records.
+//! The ring to one peer: its hand-over, and telling the peer of new records.
 
-use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
 use super::Local;
 use super::board::Board;
-use super::inbox;
+use super::outlet::Outlet;
 use super::poller::{Event, Registered};
 use super::region::Region;
-use super::ring::{self, Writer};
+use super::ring;
 use super::socket::{Attempt, Connection, Greeting};
 
 /// Everything that a rank needs to send to one peer.
 pub struct Outgoing {
-    ring: Writer,
-    /// Whether the ring has records that the peer may not know of.
-    unannounced: bool,
-    backlog: VecDeque<Box<[u8]>>,
+    pub outlet: Outlet,
     /// The ring's memory, until the peer has been sent it.
     file: Option<OwnedFd>,
     connection: Option<Registered<Connection>>,
@@ -29,52 +25,13 @@ impl Outgoing {
     /// Makes a ring that can grow to `capacity` bytes. It takes records at once, before the peer knows of it.
     pub fn new(capacity: usize) -> io::Result<Self> {
         let (memory, file) = Region::create(ring::footprint(capacity))?;
-        let (ring, backlog) = (Writer::new(memory), VecDeque::new());
-        Ok(Self { ring, unannounced: false, backlog, file: Some(file), connection: None, board: None })
-    }
-
-    /// Queues the `len` bytes that `fill` writes.
-    #[inline(always)]
-    pub fn push(&mut self, len: usize, fill: &mut dyn FnMut(&mut [u8])) {
-        if self.clear_backlog() && self.ring.push(len, &mut *fill) {
-            self.unannounced = true;
-        } else {
-            let mut record = vec![0; len].into_boxed_slice();
-            fill(&mut record);
-            self.backlog.push_back(record);
-        }
-    }
-
-    /// Moves what fits from the backlog to the ring, and returns whether that was all.
-    #[inline(always)]
-    pub fn clear_backlog(&mut self) -> bool {
-        self.backlog.is_empty() || self.push_backlog()
-    }
-
-    #[cold]
-    fn push_backlog(&mut self) -> bool {
-        while let Some(record) = self.backlog.front() {
-            if !self.ring.push(record.len(), |room| room.copy_from_slice(record)) {
-                return false;
-            }
-            self.unannounced = true;
-            self.backlog.pop_front();
-        }
-        true
+        Ok(Self { outlet: Outlet::new(memory), file: Some(file), connection: None, board: None })
     }
 
     /// The records in the backlog, and one more while the peer has not been sent the ring.
     #[inline]
     pub fn waiting(&self) -> usize {
-        self.backlog.len() + usize::from(self.file.is_some())
-    }
-
-    /// Whether there is nothing left to do for any record, as is usual while the peer is busy with this ring.
-    #[inline]
-    pub fn settle(&mut self, local: &Local) -> bool {
-        self.clear_backlog();
-        self.unannounced = self.unannounced && !inbox::will_be_found(&self.ring, local.fences);
-        !self.unannounced && self.backlog.is_empty()
+        self.outlet.waiting() + usize::from(self.file.is_some())
     }
 
     /// Whether the peer has the ring, but we have not read its answer.
@@ -85,7 +42,7 @@ impl Outgoing {
     /// Makes sure that `rank` will read the ring. A connection that this opens reports `event`.
     pub fn announce(&mut self, local: &Local, rank: u32, event: Event) -> io::Result<Attempt> {
         match (&self.connection, &self.file, &self.board) {
-            _ if !self.unannounced => {}
+            _ if !self.outlet.unannounced => {}
             (None, ..) => match Connection::open(&local.key.address(rank)?)? {
                 Attempt::Done(connection) => {
                     self.connection = Some(local.poller.register(connection, event)?);
@@ -101,7 +58,7 @@ impl Outgoing {
             (Some(connection), None, None) => connection.ring_doorbell()?,
             (Some(connection), None, Some((board, slot))) => board.post(*slot, || connection.ring_doorbell())?,
         }
-        self.unannounced = false;
+        self.outlet.unannounced = false;
         Ok(Attempt::Done(()))
     }
 

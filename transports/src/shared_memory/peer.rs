@@ -54,7 +54,7 @@ impl Peer {
     /// Sends what it can. `Later` means that records are still waiting.
     #[inline]
     pub fn flush(&mut self, local: &Local) -> io::Result<Attempt> {
-        if self.outgoing.as_mut().is_none_or(|outgoing| outgoing.settle(local)) {
+        if self.outgoing.as_mut().is_none_or(|outgoing| outgoing.outlet.settle(local.fences)) {
             return Ok(Attempt::Done(()));
         }
         self.announce(local)

@@ -1,23 +1,27 @@
-//! Anonymous memory that several processes map.
+//! Anonymous memory that several processes map, or several threads use.
 
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::{ptr, slice};
+use std::{io, slice};
 
+use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{self, MemfdFlags, SealFlags};
-use rustix::mm::{self, MapFlags, ProtFlags};
 
 use crate::memory::{Access, prefetch};
 
-/// A mapping of a sealed memory file. A page costs memory only once it is touched.
+/// A mapping, which its clones share. A page costs memory only once it is touched.
+#[derive(Clone)]
 pub struct Region {
     start: *mut u8,
     len: usize,
+    _mapping: Arc<MmapRaw>,
 }
 
 // SAFETY: a mapping belongs to the process, not to the thread that made it.
 unsafe impl Send for Region {}
+// SAFETY: the safe methods touch it only through atomics.
+unsafe impl Sync for Region {}
 
 impl Region {
     /// Makes `len` zero bytes, and the descriptor by which another process attaches to them.
@@ -25,23 +29,25 @@ impl Region {
         let file = fs::memfd_create(c"twinrail", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         fs::ftruncate(&file, len as u64)?;
         fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-        Ok((Self::map(file.as_fd(), len)?, file))
+        Ok((Self::attach(file.as_fd(), len)?, file))
+    }
+
+    /// Makes `len` zero bytes for the threads of this process.
+    pub fn private(len: usize) -> io::Result<Self> {
+        Ok(Self::new(MmapOptions::new().len(len).no_reserve_swap().map_anon()?.into()))
     }
 
     /// Maps a peer's file, which must hold `at_least` bytes and be unable to shrink, so that no access can fault.
     pub fn attach(file: BorrowedFd<'_>, at_least: usize) -> io::Result<Self> {
         let sealed = fs::fcntl_get_seals(file)?.contains(SealFlags::SHRINK);
         match usize::try_from(fs::fstat(file)?.st_size) {
-            Ok(len) if sealed && len >= at_least => Self::map(file, len),
+            Ok(len) if sealed && len >= at_least => Ok(Self::new(MmapOptions::new().len(len).map_raw(&file)?)),
             _ => Err(io::Error::new(io::ErrorKind::InvalidData, "the memory on offer is unsealed or too short")),
         }
     }
 
-    fn map(file: BorrowedFd<'_>, len: usize) -> io::Result<Self> {
-        let access = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: the kernel picks an address that is not in use.
-        let start = unsafe { mm::mmap(ptr::null_mut(), len, access, MapFlags::SHARED, file, 0) }?;
-        Ok(Self { start: start.cast(), len })
+    fn new(mapping: MmapRaw) -> Self {
+        Self { start: mapping.as_mut_ptr(), len: mapping.len(), _mapping: Arc::new(mapping) }
     }
 
     /// The size in bytes.
@@ -93,12 +99,5 @@ impl Region {
     fn locate(&self, offset: usize, len: usize) -> *mut u8 {
         assert!(offset.checked_add(len).is_some_and(|end| end <= self.len));
         self.start.wrapping_add(offset)
-    }
-}
-
-impl Drop for Region {
-    fn drop(&mut self) {
-        // SAFETY: this is the whole of our own mapping, and every borrow of it has ended.
-        let _ = unsafe { mm::munmap(self.start.cast(), self.len) };
     }
 }

@@ -9,8 +9,8 @@ use super::os::Calls;
 use super::sockets::{Destination, Sockets};
 use super::{MAX_MESSAGES, Outgoing, is_fatal};
 
-/// The staged bytes that leave without waiting for a flush: two full batches, which are then still in the cache.
-const DUE_BYTES: usize = 96 << 10;
+/// The staged bytes that leave without waiting for a flush: the receiver works on them while the next are staged.
+const DUE_BYTES: usize = 16 << 10;
 
 struct Staged {
     to: Destination,

@@ -1,4 +1,4 @@
-//! The media that wake a task instead of making a descriptor readable: in-process and simulated.
+//! The media that wake a task instead of making a descriptor readable: those of tasks, and the simulated ones.
 
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -75,6 +75,17 @@ pub fn in_process() -> Pair {
         let bell = Bell::new();
         inboxes.set_bell(rank, bell.clone().into());
         Driven { medium: inboxes.medium(rank), bell, after_flush: || {} }
+    };
+    Pair::new(end(0), end(1))
+}
+
+#[cfg(target_os = "linux")]
+pub fn between_threads() -> Pair {
+    let threads = twinrail_transports::shared_memory::Threads::new(2).unwrap();
+    let end = |rank| {
+        let bell = Bell::new();
+        threads.set_bell(rank, bell.clone().into());
+        Driven { medium: threads.medium(rank), bell, after_flush: || {} }
     };
     Pair::new(end(0), end(1))
 }
