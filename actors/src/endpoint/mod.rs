@@ -1,8 +1,10 @@
 //! The Endpoint: everything about one peer.
 //!
-//! `sending` and `receiving` speak in [`Frame`]s, whatever the link. `local` and `network` get the frames, and the
-//! fragments of large messages, across. This file is the link's life: connecting, heartbeats and failure.
+//! `sending` and `receiving` speak in [`Frame`]s, whatever the link, and a large message goes on from them to `transfer`
+//! and `landing`. `local` and `network` get the frames and fragments across. This file is the link's life: connecting,
+//! heartbeats and failure.
 
+mod landing;
 mod local;
 mod network;
 mod receiving;
@@ -13,12 +15,12 @@ use std::mem;
 use std::sync::Arc;
 
 use actix::{Actor, Handler};
+pub(crate) use landing::{Fetched, Matched, Refused, Taken};
 use local::Local;
 pub(crate) use local::{Frames, Hangup};
 use network::Network;
 pub(crate) use network::{Datagrams, Overdue, PathId, RailChanged};
 use receiving::Receiving;
-pub(crate) use receiving::{Fetched, Matched, Refused, Taken};
 use sending::Sending;
 pub(crate) use sending::{Posting, Recall};
 pub(crate) use transfer::{Delivered, Offer, PutDone};

@@ -1,162 +1,73 @@
-//! The peer's frames, in order: its messages go to their Matchers, and the bytes of large ones to their buffers.
+//! The peer's frames, in order: its messages go to their Matchers, and the rest to whom they concern.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use actix::Handler;
 use rustc_hash::FxHashMap;
 use twinrail_transports::memory::Data;
 
+use super::landing::{Coverage, Incoming};
 use super::{Endpoint, Link};
 use crate::matcher::{self, Announcement, Body, Matcher, Message};
-use crate::node::{Charge, Credit, Flow, Id, MESSAGE_COST, letter};
+use crate::node::{Charge, Credit, Flow, Id, MESSAGE_COST};
 use crate::observer::Event;
-use crate::ranges::Ranges;
-use crate::wire::{Frame, Withdrawal};
-use crate::{Element, Envelope, ErrorKind, Failure, Node, Summary, Time, tags, transport};
+use crate::wire::Frame;
+use crate::{Element, Envelope, Failure, Node, Summary, Time, tags};
 
 /// How long a sender may be out of announcements before the receives that wait behind them fail.
 const STUCK_AFTER: Duration = Duration::from_secs(2);
 
+/// An eager message of this length is handed on piece by piece. A shorter one is put together first.
+const PIECEMEAL_FROM: usize = 1024;
+
 pub(super) struct Receiving {
+    /// The Matcher of an eager message that has begun, and the bytes that are still to come.
+    pub unfinished: Option<(Id<Matcher>, usize)>,
     /// The element types that the peer has named, from 1 on.
     elements: Vec<&'static str>,
     /// Matched messages whose bytes are still coming.
-    incoming: FxHashMap<u64, Incoming>,
+    pub incoming: FxHashMap<u64, Incoming>,
     /// The announcements that the peer may still make, once our grants have reached it.
     announcements: u64,
+    /// What the latest of them said.
+    pub sender_helps: bool,
     pub stuck_at: Time,
     pub user_messages: u64,
-}
-
-struct Incoming {
-    matcher: Id<Matcher>,
-    landing: u32,
-    /// `None` while the Transport copies into it.
-    target: Option<Data>,
-    covered: Ranges,
-    len: u64,
-    /// Whether the sender's process knows the target's address.
-    exposed: bool,
 }
 
 impl Receiving {
     pub fn new(credit: Credit) -> Self {
         let (elements, incoming) = Default::default();
-        Self { elements, incoming, announcements: credit.announcements, stuck_at: Time::NEVER, user_messages: 0 }
+        let announcements = credit.announcements;
+        Self {
+            unfinished: None,
+            elements,
+            incoming,
+            announcements,
+            sender_helps: false,
+            stuck_at: Time::NEVER,
+            user_messages: 0,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.incoming.is_empty()
+        self.incoming.is_empty() && self.unfinished.is_none()
     }
 
     pub fn take_exposed(&mut self) -> impl Iterator<Item = Arc<Data>> {
-        self.incoming.values_mut().filter(|it| it.exposed).filter_map(|it| it.target.take().map(Arc::new))
+        self.incoming.values_mut().filter_map(Incoming::take_exposed)
     }
-}
-
-/// An announced message has been matched, and all that the receive wants of it was already here.
-pub(crate) struct Taken(pub Flow);
-letter!(Taken, flow: |taken, _| Some(taken.0));
-
-impl Handler<Taken> for Endpoint {
-    type Result = ();
-
-    fn handle(&mut self, Taken(flow): Taken, node: &mut Node) {
-        self.ask_for(flow, 0..0, node);
-    }
-}
-
-/// An announced message has been matched, and the `missing` bytes are wanted in `target`.
-pub(crate) struct Matched {
-    pub flow: Flow,
-    pub matcher: Id<Matcher>,
-    pub landing: u32,
-    pub target: Data,
-    pub missing: Range<u64>,
-    pub address: u64,
-}
-letter!(Matched, flow: |matched, _| Some(matched.flow));
-
-impl Handler<Matched> for Endpoint {
-    type Result = ();
-
-    fn handle(&mut self, Matched { flow, matcher, landing, target, missing, address }: Matched, node: &mut Node) {
-        let (mut covered, len) = (Ranges::default(), missing.end);
-        covered.insert(0..missing.start);
-        let incoming = Incoming { matcher, landing, target: None, covered, len, exposed: false };
-        match &self.link {
-            Link::Failed(kind) => node.tell(matcher, matcher::Landed { landing, flow, result: Err((**kind).clone()) }),
-            Link::Local(local) if address != 0 => {
-                self.receiving.incoming.insert(flow.number, incoming);
-                node.tell(local.transport, transport::Fetch { flow, address, target, len });
-            }
-            _ => {
-                self.receiving.incoming.insert(flow.number, Incoming { target: Some(target), ..incoming });
-                self.ask_for(flow, missing, node);
-            }
-        }
-    }
-}
-
-/// The kernel has copied `range` from the sender, or has refused. If `shared`, the sender was asked to put the rest.
-pub(crate) struct Fetched {
-    pub flow: Flow,
-    pub target: Data,
-    pub range: Range<u64>,
-    pub copied: bool,
-    pub shared: bool,
-}
-letter!(Fetched, flow: |fetched, _| Some(fetched.flow));
-
-impl Handler<Fetched> for Endpoint {
-    type Result = ();
-
-    fn handle(&mut self, Fetched { flow, target, range, copied, shared }: Fetched, node: &mut Node) {
-        let Some(incoming) = self.receiving.incoming.get_mut(&flow.number) else {
-            return self.quarantine.extend(shared.then(|| Arc::new(target)));
-        };
-        (incoming.target, incoming.exposed) = (Some(target), shared);
-        self.ask_for(flow, if copied { 0..0 } else { range.clone() }, node);
-        if copied {
-            self.cover(flow.number, range, None, node);
-        }
-    }
-}
-
-/// An announced message will never be matched.
-pub(crate) struct Refused {
-    pub flow: Flow,
-    pub why: Withdrawal,
-    pub attached: Option<Arc<Data>>,
-}
-letter!(Refused, flow: |refused, _| Some(refused.flow));
-
-impl Handler<Refused> for Endpoint {
-    type Result = ();
-
-    fn handle(&mut self, Refused { flow, why, attached }: Refused, node: &mut Node) {
-        self.say_with(Frame::Withdrawn { id: flow.number, why }, Some(flow), attached, node);
-    }
-}
-
-/// What became of some bytes of a large message.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Coverage {
-    Partial,
-    /// The message is whole, or already was.
-    Whole,
-    /// They lie outside the message.
-    OutOfBounds,
 }
 
 impl Endpoint {
-    /// Acts on the whole frames at the start of `bytes`, and returns how many bytes they took.
+    /// Acts on the frames at the start of `bytes`, and returns how many bytes they took.
     #[inline(always)]
     pub(super) fn read_frames(&mut self, bytes: &[u8], mut attachment: Option<Arc<Data>>, node: &mut Node) -> usize {
         let mut rest = bytes;
+        if self.receiving.unfinished.is_some() {
+            self.read_piece(&mut rest, node);
+        }
         while !rest.is_empty() && !matches!(self.link, Link::Failed(_)) {
             match Frame::parse(&mut rest) {
                 Ok(Some(Frame::Eager { envelope, element, bytes })) if attachment.is_none() => {
@@ -166,11 +77,36 @@ impl Endpoint {
                     }
                 }
                 Ok(Some(frame)) => self.obey(frame, attachment.take(), node),
-                Ok(None) => break,
+                Ok(None) => return bytes.len() - self.begin_long_message(rest, node).len(),
                 Err(_) => self.violated(node),
             }
         }
         bytes.len() - rest.len()
+    }
+
+    /// Takes the start of a frame if that is a long eager message, and returns what is left of `start`.
+    #[inline(never)]
+    fn begin_long_message<'a>(&mut self, start: &'a [u8], node: &mut Node) -> &'a [u8] {
+        let mut rest = start;
+        let Some((envelope, element, len @ PIECEMEAL_FROM..)) = Frame::parse_eager_head(&mut rest) else {
+            return start;
+        };
+        if let Some(summary) = self.summarise(envelope, element, len, node) {
+            let matcher = node.matcher(envelope.context);
+            self.receiving.unfinished = Some((matcher, len));
+            node.tell(matcher, matcher::Begun { summary, charge: self.charge_eager(len) });
+            self.read_piece(&mut rest, node);
+        }
+        rest
+    }
+
+    #[inline(never)]
+    fn read_piece(&mut self, input: &mut &[u8], node: &mut Node) {
+        let Some((matcher, left)) = self.receiving.unfinished else { return };
+        let piece;
+        (piece, *input) = input.split_at(left.min(input.len()));
+        self.receiving.unfinished = (piece.len() < left).then(|| (matcher, left - piece.len()));
+        node.tell(matcher, matcher::Piece { source: self.rank, bytes: piece.into() });
     }
 
     #[inline(always)]
@@ -222,7 +158,8 @@ impl Endpoint {
                 let len = data.len();
                 self.arrived(envelope, element, len, self.charge_eager(len), Body::Owned(Box::new(data)), node);
             }
-            Frame::Announce { envelope, element, len, address, starved, first } => {
+            Frame::Announce { envelope, element, len, address, starved, helps, first } => {
+                self.receiving.sender_helps = helps;
                 self.receiving.announcements = self.receiving.announcements.saturating_sub(1);
                 if starved {
                     node.budget.raise(self.id);
@@ -277,33 +214,8 @@ impl Endpoint {
         }
     }
 
-    fn flow_in(&self, number: u64, node: &Node) -> Flow {
+    pub(super) fn flow_in(&self, number: u64, node: &Node) -> Flow {
         Flow { source: self.rank, destination: node.identity.rank, number }
-    }
-
-    /// Gives the last answer to an announcement.
-    fn ask_for(&mut self, flow: Flow, range: Range<u64>, node: &mut Node) {
-        self.say_with(Frame::Accept { id: flow.number, range, address: 0, more: false }, Some(flow), None, node);
-    }
-
-    /// Stores `range` of message `id`, unless the kernel already has. The message lands once all of it is covered.
-    #[inline]
-    pub(super) fn cover(&mut self, id: u64, range: Range<u64>, bytes: Option<&[u8]>, node: &mut Node) -> Coverage {
-        let Some(incoming) = self.receiving.incoming.get_mut(&id) else { return Coverage::Whole };
-        let Some(target) = incoming.target.as_mut().filter(|_| range.end <= incoming.len) else {
-            return Coverage::OutOfBounds;
-        };
-        if let Some(bytes) = bytes {
-            target.write(range.start as usize, bytes);
-        }
-        incoming.covered.insert(range);
-        if !incoming.covered.covers(0..incoming.len) {
-            return Coverage::Partial;
-        }
-        if let Some(Incoming { matcher, landing, target: Some(target), .. }) = self.receiving.incoming.remove(&id) {
-            node.tell(matcher, matcher::Landed { landing, flow: self.flow_in(id, node), result: Ok(target) });
-        }
-        Coverage::Whole
     }
 
     #[inline]
@@ -325,13 +237,6 @@ impl Endpoint {
             for matcher in node.matchers() {
                 node.tell(matcher, matcher::Stuck { source: self.rank });
             }
-        }
-    }
-
-    pub(super) fn fail_landings(&mut self, kind: &ErrorKind, node: &mut Node) {
-        self.quarantine.extend(self.receiving.take_exposed());
-        for (id, Incoming { matcher, landing, .. }) in std::mem::take(&mut self.receiving.incoming) {
-            node.tell(matcher, matcher::Landed { landing, flow: self.flow_in(id, node), result: Err(kind.clone()) });
         }
     }
 }

@@ -1,8 +1,8 @@
 //! A send's first step: eager, announced, or waiting for the right to be announced.
 
 use std::collections::VecDeque;
-use std::ptr;
 use std::sync::Arc;
+use std::{mem, ptr};
 
 use actix::Handler;
 use rustc_hash::FxHashMap;
@@ -17,6 +17,10 @@ use crate::{Element, ErrorKind, Node, Outcome, Payload, RequestId, Send, tags};
 
 /// From this length on, a task gives its allocation away instead of copying it twice.
 const MOVE_FROM: usize = 1024;
+/// A task copies a longer message straight from its sender's buffer, which takes no system call.
+const LONGEST_BETWEEN_TASKS: usize = 32 << 10;
+/// The most that goes with an announcement within a host, where that is one record.
+const LONGEST_LOCAL_HEAD: usize = 32 << 10;
 
 pub(super) struct Sending {
     /// The next message's id.
@@ -121,6 +125,7 @@ impl Endpoint {
         let limit = match &self.link {
             Link::Network(network) if network.has_several_paths() => settings.eager_limit / 2,
             Link::Network(_) => settings.eager_limit,
+            _ if self.is_in_process() => settings.local_eager_limit.min(LONGEST_BETWEEN_TASKS),
             _ => settings.local_eager_limit,
         };
         len <= limit && !send.synchronous && (len <= settings.pack_threshold || send.payload.contiguous().is_some())
@@ -232,7 +237,7 @@ impl Endpoint {
         let credit = self.sending.credit.bytes.try_into().unwrap_or(usize::MAX);
         let head = match self.link {
             Link::Network(_) => len.min(node.settings.rendezvous_head).min(credit),
-            _ if !in_process && len <= node.settings.local_eager_limit.min(credit) => len,
+            _ if !in_process && len <= LONGEST_LOCAL_HEAD.min(node.settings.local_eager_limit).min(credit) => len,
             _ => 0,
         };
         self.sending.credit.bytes -= head as u64;
@@ -250,7 +255,9 @@ impl Endpoint {
         };
         let direct = matches!(self.link, Link::Local(_)) && !in_process && head < len && node.settings.direct_copy;
         let address = data.contiguous().filter(|_| direct).map_or(0, |bytes| bytes.as_ptr().expose_provenance() as u64);
-        let len = len as u64;
+        // A rank that offers messages to several at once must leave the copying to them.
+        let (turn, to) = mem::replace(&mut node.last_announcement, (node.turns, self.rank));
+        let (len, helps) = (len as u64, turn != node.turns || to == self.rank);
         let (kept, attachment) =
             if moves { (None, Some(data)) } else { (Some(data.clone()), in_process.then_some(data)) };
         match kept.as_ref().filter(|_| head > 0).map(|data| (data, data.contiguous())) {
@@ -258,12 +265,12 @@ impl Endpoint {
                 &Payload::Shared(data.clone()),
                 head,
                 flow,
-                |first| Frame::Announce { envelope, element, len, address, starved, first },
+                |first| Frame::Announce { envelope, element, len, address, starved, helps, first },
                 node,
             ),
             whole => {
                 let first = whole.and_then(|(_, bytes)| bytes).map_or(&[][..], |bytes| &bytes[..head]);
-                let frame = Frame::Announce { envelope, element, len, address, starved, first };
+                let frame = Frame::Announce { envelope, element, len, address, starved, helps, first };
                 self.emit(frame, Some(flow), attachment, node);
             }
         }

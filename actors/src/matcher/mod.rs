@@ -1,7 +1,9 @@
 //! The Matcher: pairs one communicator's receives with its messages.
 
 mod ending;
+mod filling;
 mod index;
+mod landing;
 mod message;
 mod queues;
 
@@ -9,15 +11,19 @@ use std::sync::Arc;
 
 use actix::{Actor, Handler};
 pub(crate) use ending::{Close, Open, PeerFailed, Stuck, Withdraw};
+use filling::Filling;
+pub(crate) use filling::{Begun, BrokenOff, Piece};
 use index::Key;
+pub(crate) use landing::Landed;
+use landing::{Fate, Landing};
 pub(crate) use message::{Announcement, Body, Message};
 use queues::{PostedReceives, UnexpectedMessages};
+use rustc_hash::FxHashMap;
 use slab::Slab;
-use twinrail_transports::memory::{Block, Data};
+use twinrail_transports::memory::Block;
 
 use crate::node::{Charge, Flow, Id, Place, Recover, letter};
-use crate::{ErrorKind, Failure, Node, Outcome, Payload, Receive, RequestId, Selector, Summary, Target, Traffic};
-use crate::{endpoint, tags};
+use crate::{ErrorKind, Failure, Node, Outcome, Payload, RequestId, Selector, Summary, Target, Traffic, tags};
 
 pub(crate) struct Matcher {
     id: Id<Self>,
@@ -27,6 +33,8 @@ pub(crate) struct Matcher {
     /// Messages that a matched probe has set aside.
     claimed: Slab<Message<'static>>,
     landings: Slab<Landing>,
+    /// By source.
+    fillings: FxHashMap<u32, Filling>,
     /// Its ranks in the world; `None` is all of them.
     members: Option<Arc<[u32]>>,
     /// Whether the program has declared the communicator yet, and whether it has finished with it.
@@ -34,25 +42,6 @@ pub(crate) struct Matcher {
     closed: bool,
     /// The members that have failed.
     failed: Vec<Failure>,
-}
-
-/// A large message that has been matched and whose bytes are on their way.
-struct Landing {
-    summary: Summary,
-    fate: Fate,
-}
-
-enum Fate {
-    /// It lands in this request's buffer.
-    Own(RequestId),
-    /// Its receive was dropped, so it waits in line again.
-    Orphan,
-    /// It has landed meanwhile.
-    Landed(Result<Data, ErrorKind>),
-    /// Another receive has matched it.
-    Adopted(RequestId, Receive),
-    /// Nobody will want it.
-    Unwanted,
 }
 
 impl Actor for Matcher {
@@ -147,35 +136,6 @@ impl Handler<Arriving<'_>> for Matcher {
     }
 }
 
-/// All bytes of a matched large message are in its buffer, or never will be.
-pub(crate) struct Landed {
-    pub landing: u32,
-    pub flow: Flow,
-    pub result: Result<Data, ErrorKind>,
-}
-letter!(Landed, flow: |landed, _| Some(landed.flow));
-
-impl Handler<Landed> for Matcher {
-    type Result = ();
-
-    fn handle(&mut self, Landed { landing: key, result, .. }: Landed, node: &mut Node) {
-        let landing = &mut self.landings[key as usize];
-        if matches!(landing.fate, Fate::Orphan) {
-            landing.fate = Fate::Landed(result);
-            return;
-        }
-        let Landing { summary, fate } = self.landings.remove(key as usize);
-        match fate {
-            Fate::Own(request) => Self::finish(request, summary, result, node),
-            Fate::Adopted(request, receive) => {
-                Self::finish(request, summary, result.map(|data| receive.adopt(data, summary.len)), node);
-            }
-            Fate::Orphan | Fate::Landed(_) | Fate::Unwanted => {}
-        }
-        self.stop_if_done(node);
-    }
-}
-
 /// The program cancels or drops a pending receive.
 pub(crate) struct Retract {
     pub request: RequestId,
@@ -230,6 +190,7 @@ impl Matcher {
             unexpected: UnexpectedMessages::default(),
             claimed: Slab::new(),
             landings: Slab::new(),
+            fillings: FxHashMap::default(),
             members: None,
             opened: false,
             closed,
@@ -327,42 +288,6 @@ impl Matcher {
         } else {
             self.offer(message, node);
         }
-    }
-
-    /// Takes an announced message from here if it is all here, or else has its Endpoint fetch the rest.
-    fn accept(&mut self, request: RequestId, receive: Receive, summary: Summary, found: Announcement, node: &mut Node) {
-        let Announcement { first, address, attached } = found;
-        let (endpoint, have) = (node.endpoint(summary.source), first.len());
-        let flow = Flow { source: summary.source, destination: node.identity.rank, number: summary.number };
-        let here = attached.is_some();
-        let data = match attached.map(Arc::try_unwrap) {
-            Some(Ok(moved)) => receive.adopt(moved, summary.len),
-            Some(Err(lent)) => receive.fill_from(&lent, summary.len),
-            None => receive.fill_from_pool(first, &mut node.pool),
-        };
-        let missing = have as u64..summary.len.min(data.len()) as u64;
-        if here || missing.is_empty() {
-            node.tell(endpoint, endpoint::Taken(flow));
-            return node.requests.complete(request, Outcome::Received(summary, data));
-        }
-        let landing = self.landings.insert(Landing { summary, fate: Fate::Own(request) }) as u32;
-        node.requests.get(request).place = Place::Landing(landing);
-        node.tell(endpoint, endpoint::Matched { flow, matcher: self.id, landing, target: data, missing, address });
-    }
-
-    /// Gives a receive the message of one that was dropped.
-    fn adopt(&mut self, request: RequestId, receive: Receive, key: u32, node: &mut Node) {
-        let landing = &mut self.landings[key as usize];
-        if matches!(landing.fate, Fate::Orphan) {
-            landing.fate = Fate::Adopted(request, receive);
-            node.requests.get(request).place = Place::Landing(key);
-        } else if let Landing { summary, fate: Fate::Landed(result) } = self.landings.remove(key as usize) {
-            Self::finish(request, summary, result.map(|data| receive.adopt(data, summary.len)), node);
-        }
-    }
-
-    fn finish(request: RequestId, summary: Summary, result: Result<Data, ErrorKind>, node: &mut Node) {
-        node.requests.complete(request, result.map_or_else(Outcome::from, |data| Outcome::Received(summary, data)));
     }
 
     pub fn unexpected(&self) -> impl Iterator<Item = (u64, Summary)> {

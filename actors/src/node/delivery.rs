@@ -51,19 +51,26 @@ macro_rules! letter {
     (for $name:ident: $type:ty => $static:ty, owned: $owned:expr $(, flow: $flow:expr)?) => {
         letter!(@impl $name, $type, $static, $owned $(, $flow)?);
     };
+    (untraced $name:ident<'_>, owned: $owned:expr) => {
+        letter!(@impl $name, $name<'_>, $name<'static>, $owned; TRACED = false);
+    };
+    (untraced $name:ident) => {
+        letter!(@impl $name, $name, $name, |letter| letter; TRACED = false);
+    };
     ($name:ident $(, flow: $flow:expr)?) => {
         letter!(@impl $name, $name, $name, |letter| letter $(, $flow)?);
     };
     ($name:ident<'_>, owned: $owned:expr $(, flow: $flow:expr)?) => {
         letter!(@impl $name, $name<'_>, $name<'static>, $owned $(, $flow)?);
     };
-    (@impl $name:ident, $type:ty, $static:ty, $owned:expr $(, $flow:expr)?) => {
+    (@impl $name:ident, $type:ty, $static:ty, $owned:expr $(, $flow:expr)? $(; TRACED = $traced:expr)?) => {
         impl actix::Message for $type {
             type Result = ();
         }
 
         impl $crate::node::Letter for $type {
             const NAME: &'static str = stringify!($name);
+            $(const TRACED: bool = $traced;)?
             type Owned = $static;
 
             #[inline(always)]

@@ -92,6 +92,8 @@ pub struct Node {
     holding: Vec<Id<Endpoint>>,
     /// How often the media have been polled. Sends with no poll between them are a burst.
     pub(crate) turns: u64,
+    /// The turn in which a message was last announced, and its receiver.
+    pub(crate) last_announcement: (u64, u32),
     /// Whether the running turn has found anything.
     pub(crate) progressed: bool,
 
@@ -132,6 +134,7 @@ impl Node {
             due_transports: Vec::new(),
             holding: Vec::new(),
             turns: 0,
+            last_announcement: (u64::MAX, 0),
             progressed: false,
             peers: Peers::new(identity.host.clone()),
             contexts: Directory::default(),

@@ -31,12 +31,20 @@ impl Pool {
         (block, capacity)
     }
 
+    /// An empty block with room for `len` bytes.
+    #[inline]
+    pub(crate) fn with_room(&mut self, len: usize) -> Block {
+        let (block, capacity) = self.reuse(len);
+        let mut block = block.unwrap_or_else(|| Block::with_capacity(capacity, ALIGN));
+        block.resize(0);
+        block
+    }
+
     /// A block that holds a copy of `bytes`.
     #[inline]
     pub(crate) fn copy_of(&mut self, bytes: &[u8]) -> Block {
-        let (block, capacity) = self.reuse(bytes.len());
-        let mut block = block.unwrap_or_else(|| Block::with_capacity(capacity, ALIGN));
-        block.assign(bytes);
+        let mut block = self.with_room(bytes.len());
+        block.append(bytes);
         block
     }
 

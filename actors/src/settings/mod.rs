@@ -112,9 +112,9 @@ settings! {
     direct_copy: bool = "on";
 
     /// The longest message that crosses a network without waiting for its receive. With several rails, half of this.
-    eager_limit: usize = "128KiB" in 0..=Frame::MAX_BODY;
-    /// The same within one host.
-    local_eager_limit: usize = "32KiB" in 0..=32 << 10;
+    eager_limit: usize = "256KiB" in 0..=Frame::MAX_BODY;
+    /// The same within one host. Between tasks, 32 KiB at most.
+    local_eager_limit: usize = "128KiB" in 0..=Frame::MAX_BODY;
     /// The bytes of a longer message that cross a network with its announcement.
     rendezvous_head: usize = "16KiB" in 0..=Frame::MAX_BODY;
     /// Strided or indexed data longer than this is packed as it is sent, instead of beforehand.

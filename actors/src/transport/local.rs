@@ -1,6 +1,7 @@
 //! The Transport on a local medium: frames travel as they are, and the kernel may copy large messages directly.
 
 use std::borrow::Borrow;
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -14,6 +15,8 @@ use crate::stats::RailStats;
 use crate::wire::{Frame, Head, bits};
 use crate::{Node, endpoint};
 
+/// A longer eager message leaves in pieces, so that its receiver copies one out while its sender copies the next in.
+const LONGEST_WHOLE: usize = 16 << 10;
 /// From this length on, half a copy saves more than the extra frame and system call cost.
 const SHARE_FROM: u64 = 64 << 10;
 
@@ -61,6 +64,9 @@ where
     #[inline(always)]
     fn handle(&mut self, Record { to, head, body, attachment, .. }: Record<H, B>, node: &mut Node) {
         let (head, body) = (head.borrow(), body.as_ref());
+        if body.len() > LONGEST_WHOLE && head.is_eager() {
+            return self.send_in_pieces(to, head, body, node);
+        }
         let len = head.len() + body.len();
         let batch = Batch { to: &Address::Rank(to), channel: Channel::Priority, len, segment: len, attachment };
         self.send(batch, 1, &mut |room| head.write(room).copy_from_slice(body), node);
@@ -73,16 +79,18 @@ pub(crate) struct Fetch {
     pub address: u64,
     pub target: Data,
     pub len: u64,
+    /// Whether the sender may be asked to copy half.
+    pub may_share: bool,
 }
 letter!(Fetch, flow: |fetch, _| Some(fetch.flow));
 
 impl Handler<Fetch> for Transport {
     type Result = ();
 
-    fn handle(&mut self, Fetch { flow, address, mut target, len }: Fetch, node: &mut Node) {
+    fn handle(&mut self, Fetch { flow, address, mut target, len, may_share }: Fetch, node: &mut Node) {
         let (mut ours, mut copied) = (len, false);
         if let Some(bytes) = target.contiguous_mut() {
-            if len >= SHARE_FROM && self.medium.is_waiting(flow.source) {
+            if may_share && len >= SHARE_FROM && self.medium.is_waiting(flow.source) {
                 ours = (len / 2).next_multiple_of(64);
                 let address = bytes.as_mut_ptr().expose_provenance() as u64;
                 let (head, _) = Frame::Accept { id: flow.number, range: ours..len, address, more: true }.encode();
@@ -123,6 +131,22 @@ impl Handler<Put> for Transport {
 }
 
 impl Transport {
+    #[inline(never)]
+    fn send_in_pieces(&mut self, to: u32, head: &[u8], body: &[u8], node: &mut Node) {
+        let (mut head, pieces) = (head, body.len().div_ceil(LONGEST_WHOLE));
+        for piece in body.chunks(body.len().div_ceil(pieces).next_multiple_of(64)) {
+            let len = head.len() + piece.len();
+            let batch =
+                Batch { to: &Address::Rank(to), channel: Channel::Priority, len, segment: len, attachment: None };
+            let mut fill = |room: &mut [u8]| {
+                let (start, rest) = room.split_at_mut(head.len());
+                start.copy_from_slice(mem::take(&mut head));
+                rest.copy_from_slice(piece);
+            };
+            self.send(batch, 1, &mut fill, node);
+        }
+    }
+
     pub(super) fn send_fragment_records(&mut self, fragments: &Fragments, node: &mut Node) {
         for range in bits(fragments.mask).map(|index| fragments.cut.range(index)) {
             let head = Frame::fragment_head(fragments.flow.number, range.start, (range.end - range.start) as u32);

@@ -12,14 +12,14 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::{Actor, Handler, Message, Supervised};
+use actix::{Actor, Handler, Supervised};
 pub(crate) use local::{Fetch, Put, Record};
 use network::Gate;
 pub(crate) use network::{Filling, Packets};
 use twinrail_transports::memory::Data;
 use twinrail_transports::{Address, Arrival, Batch, Kind, Medium, Sweep};
 
-use crate::node::{Flow, Flush, Id, Letter, Recover, Tick, letter};
+use crate::node::{Flow, Flush, Id, Recover, Tick, letter};
 use crate::observer::{Event, MarkKind};
 use crate::stats::RailStats;
 use crate::vfrag::Vfrag;
@@ -82,20 +82,7 @@ impl Recover for Transport {
 
 /// The node's driver asks what has arrived.
 pub(crate) struct Poll(pub Sweep);
-
-impl Message for Poll {
-    type Result = ();
-}
-
-impl Letter for Poll {
-    const NAME: &'static str = "Poll";
-    const TRACED: bool = false;
-    type Owned = Self;
-
-    fn into_owned(self) -> Self {
-        self
-    }
-}
+letter!(untraced Poll);
 
 impl Handler<Poll> for Transport {
     type Result = ();

@@ -168,7 +168,7 @@ impl Transport {
         self.send_sealed(&route.address, header, (count, segment, len), node, |body| {
             let offset = offsets.next().expect("one fragment for each packet");
             data.read(offset as usize, Piece::write(body, Some(flow.number), offset));
-            // Memory then works while this packet is sealed.
+            // Memory then works while a packet is sealed.
             data.prefetch(offset as usize + 2 * cut.piece as usize, cut.piece.min(PREFETCHED) as usize);
         });
     }
@@ -185,14 +185,18 @@ impl Transport {
     ) {
         let (segment, seal) = (segment.min(len), self.gate.seal.clone());
         let batch = Batch { to, channel: header.lane.channel, len, segment, attachment: None };
+        let close = |(header, packet): (Header, &mut [u8])| seal.close(&header, packet);
         let mut fill = |room: &mut [u8]| {
+            // Each is sealed after the next is written, because reading what has only just been stored stalls.
+            let mut unsealed = None;
             for packet in room.chunks_mut(segment) {
                 header.write(packet);
                 let end = packet.len() - Seal::len(header.encrypted);
                 write(&mut packet[Header::LEN..end]);
-                seal.close(&header, packet);
+                unsealed.replace((header, packet)).into_iter().for_each(close);
                 header.number += 1;
             }
+            unsealed.into_iter().for_each(close);
         };
         self.send(batch, count, &mut fill, node);
     }

@@ -30,6 +30,13 @@ impl Cut {
         edge(index)..edge(index + 1)
     }
 
+    /// The bytes of each run of neighbouring pieces in `mask`.
+    #[inline]
+    pub fn runs(self, mask: u64) -> impl Iterator<Item = Range<u64>> {
+        let (firsts, lasts) = (bits(mask & !(mask << 1)), bits(mask & !(mask >> 1)));
+        firsts.zip(lasts).map(move |(first, last)| self.range(first).start..self.range(last).end)
+    }
+
     /// Bytes in the last piece of `mask`, which is not empty.
     #[inline]
     pub fn last_len(&self, mask: u64) -> usize {
@@ -85,6 +92,7 @@ mod tests {
         let cut = Cut { start: 1 << 40, len: 25, piece: 10, lead: 7 };
         let lens: Vec<u64> = bits(cut.mask()).map(|index| cut.range(index).count() as u64).collect();
         assert_eq!(lens, [3, 10, 10, 2]);
+        assert_eq!(Vec::from_iter(Cut { start: 0, ..cut }.runs(0b1101)), [0..3, 13..25]);
         assert_eq!((cut.range(0).start, cut.range(3).end), (1 << 40, (1 << 40) + 25));
         assert_eq!(Cut { start: 0, len: 640, piece: 10, lead: 0 }.mask(), u64::MAX);
     }

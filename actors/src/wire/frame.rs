@@ -12,8 +12,9 @@ pub enum Frame<'a> {
     /// A whole message. Between tasks its bytes may be attached instead.
     Eager { envelope: Envelope, element: u16, bytes: &'a [u8] },
     /// A message that waits at its sender, with its `first` bytes. A `starved` one would have been eager, given credit.
-    /// On shared memory, `address` is where the kernel may copy it from; elsewhere it is 0 and ignored.
-    Announce { envelope: Envelope, element: u16, len: u64, address: u64, starved: bool, first: &'a [u8] },
+    /// On shared memory, `address` is where the kernel may copy it from, and a sender that `helps` may be asked
+    /// to copy half; elsewhere both are ignored.
+    Announce { envelope: Envelope, element: u16, len: u64, address: u64, starved: bool, helps: bool, first: &'a [u8] },
     /// A receive has matched: send `range`, to `address` if the kernel can. With `more`, another `Accept` will follow.
     Accept { id: u64, range: Range<u64>, address: u64, more: bool },
     /// The sender has put `range` straight into the receive buffer.
@@ -72,6 +73,12 @@ impl Head {
         (Self { words, count: 1 + N }, body)
     }
 
+    /// Whether it is that of a [`Frame::Eager`].
+    #[inline]
+    pub(crate) fn is_eager(&self) -> bool {
+        self.words[0][0] == 0
+    }
+
     /// Writes the head at the start of `into`, and returns the rest.
     #[inline]
     pub(crate) fn write<'a>(&self, into: &'a mut [u8]) -> &'a mut [u8] {
@@ -108,8 +115,15 @@ impl<'a> Frame<'a> {
             Self::Eager { envelope: Envelope { context, tag, stamp }, element, bytes } => {
                 Head::new(0, 0, element, [context, tag, stamp], bytes)
             }
-            Self::Announce { envelope: Envelope { context, tag, stamp }, element, len, address, starved, first } => {
-                Head::new(1, starved.into(), element, [context, tag, stamp, len, address], first)
+            Self::Announce { envelope, element, len, address, starved, helps, first } => {
+                let Envelope { context, tag, stamp } = envelope;
+                Head::new(
+                    1,
+                    u8::from(starved) | u8::from(helps) << 1,
+                    element,
+                    [context, tag, stamp, len, address],
+                    first,
+                )
             }
             Self::Accept { id, ref range, address, more } => {
                 Head::new(2, more.into(), 0, [id, range.start, range.end, address], &[])
@@ -136,6 +150,16 @@ impl<'a> Frame<'a> {
         head
     }
 
+    /// Takes the head of a [`Frame::Eager`] from the start of `input`, if one is there, and returns its envelope, its
+    /// element type and the length of its body.
+    pub fn parse_eager_head(input: &mut &[u8]) -> Option<(Envelope, u16, usize)> {
+        let (&head, rest) = input.split_first_chunk::<32>()?;
+        let mut bodiless = head;
+        let len = u32::from_le_bytes(std::mem::take(&mut bodiless.as_chunks_mut().0[1])) as usize;
+        let Ok(Some(Frame::Eager { envelope, element, .. })) = Frame::parse(&mut &bodiless[..]) else { return None };
+        (len <= Self::MAX_BODY).then(|| *input = rest).map(|()| (envelope, element, len))
+    }
+
     /// Takes a frame from the start of `input`, or returns `None` and takes nothing if it is not all there yet.
     #[inline(always)]
     pub fn parse(input: &mut &'a [u8]) -> Result<Option<Self>, Malformed> {
@@ -154,8 +178,8 @@ impl<'a> Frame<'a> {
         let frame = match (kind, flag) {
             (0, _) => Self::Eager { envelope: envelope(), element, bytes: body },
             (1, _) if len <= word(3) => {
-                let (len, address, starved) = (word(3), word(4), flag != 0);
-                Self::Announce { envelope: envelope(), element, len, address, starved, first: body }
+                let (len, address, starved, helps) = (word(3), word(4), flag & 1 != 0, flag & 2 != 0);
+                Self::Announce { envelope: envelope(), element, len, address, starved, helps, first: body }
             }
             (2, _) => Self::Accept { id: word(0), range: range()?, address: word(3), more: flag != 0 },
             (3, _) => Self::Placed { id: word(0), range: range()? },
@@ -187,7 +211,15 @@ mod tests {
         let (id, range) = (1 << 40, 1 << 33..1 << 34);
         for frame in [
             Frame::Eager { envelope, element: 7, bytes: b"hello" },
-            Frame::Announce { envelope, element: 1, len: 1 << 33, address: 9, starved: true, first: b"he" },
+            Frame::Announce {
+                envelope,
+                element: 1,
+                len: 1 << 33,
+                address: 9,
+                starved: true,
+                helps: false,
+                first: b"he",
+            },
             Frame::Accept { id, range: range.clone(), address: 5, more: true },
             Frame::Placed { id, range },
             Frame::Fragment { id, offset: 1 << 32, bytes: b"abc" },
@@ -207,6 +239,8 @@ mod tests {
             for len in 0..bytes.len() {
                 assert_eq!(Frame::parse(&mut &bytes[..len]), Ok(None), "{frame:?}");
             }
+            let eager = matches!(frame, Frame::Eager { .. }).then_some((envelope, 7, 5));
+            assert_eq!(Frame::parse_eager_head(&mut &bytes[..bytes.len() - 1]), eager);
             let mut input = &bytes[..];
             assert_eq!((Frame::parse(&mut input), input.len()), (Ok(Some(frame)), 0));
         }

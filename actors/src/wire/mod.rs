@@ -15,4 +15,4 @@ pub use packet::{Ack, Header, LaneId, Packet, Piece};
 pub use seal::Seal;
 
 /// Ranks with different versions cannot talk.
-pub const VERSION: u8 = 1;
+pub const VERSION: u8 = 2;

@@ -61,8 +61,15 @@ pub const FRAME: Target = Target {
     name: "frame",
     run: |mut input| {
         loop {
-            let before = input.len();
-            let Ok(Some(frame)) = Frame::parse(&mut input) else { return assert_eq!(input.len(), before) };
+            let (before, begun) = (input.len(), Frame::parse_eager_head(&mut &*input));
+            let Ok(Some(frame)) = Frame::parse(&mut input) else {
+                assert!(begun.is_none_or(|(.., len)| len <= Frame::MAX_BODY && 32 + len > before));
+                return assert_eq!(input.len(), before);
+            };
+            match frame {
+                Frame::Eager { envelope, element, bytes } => assert_eq!(begun, Some((envelope, element, bytes.len()))),
+                _ => assert_eq!(begun, None),
+            }
             let (head, body) = frame.encode();
             assert!(head.len() + body.len() <= before - input.len());
             assert_eq!(Frame::parse(&mut &[&head, body].concat()[..]), Ok(Some(frame)));
@@ -72,7 +79,15 @@ pub const FRAME: Target = Target {
         let envelope = Envelope { context: 1, tag: 2, stamp: 3 };
         let frames = [
             Frame::Eager { envelope, element: 1, bytes: b"hello" },
-            Frame::Announce { envelope, element: 0, len: 1 << 33, address: 0, starved: true, first: b"he" },
+            Frame::Announce {
+                envelope,
+                element: 0,
+                len: 1 << 33,
+                address: 0,
+                starved: true,
+                helps: true,
+                first: b"he",
+            },
             Frame::Accept { id: 1, range: 2..9, address: 0, more: false },
             Frame::Failed { rank: 2, cause: "silent" },
         ];

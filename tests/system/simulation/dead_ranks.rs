@@ -102,7 +102,7 @@ fn a_stopped_or_starved_rank_is_not_dead_before_the_timeout() {
     let starved = Fault::pause(1).after(us(100)).lasting(seconds(5)).repeated(20, seconds(5) + us(30));
     for (fault, hosts) in [(stopped.clone(), 3), (stopped, 1), (starved.clone(), 3), (starved, 1)] {
         let job = job(3).hosts(hosts).fault(fault);
-        let report = succeeded(job.run(|world: Comm| async move { circulate(&world, 100, 100 * KIB).await }));
+        let report = succeeded(job.run(|world: Comm| async move { circulate(&world, 100, 200 * KIB).await }));
         assert!(report.elapsed > seconds(28));
     }
 }

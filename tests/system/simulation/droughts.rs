@@ -14,7 +14,7 @@ fn no_messages() -> Fault {
 
 /// Each fault, with a length of message that it stops.
 fn droughts() -> [(Fault, usize); 6] {
-    let (mtu, long) = (Fault::mtu(300), 200 * KIB);
+    let (mtu, long) = (Fault::mtu(300), 300 * KIB);
     [
         (no_fragments(), MIB),
         (no_fragments(), long),

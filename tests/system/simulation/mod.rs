@@ -4,6 +4,7 @@ mod dead_ranks;
 mod delivery;
 mod droughts;
 mod packets;
+mod pieces;
 mod queues;
 mod rails;
 mod random;

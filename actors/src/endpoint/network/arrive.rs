@@ -11,11 +11,11 @@ use super::lane::{Fate, Load};
 use super::path::{Health, Path};
 use super::receipts::Novelty;
 use super::{Network, PathId};
-use crate::endpoint::receiving::Coverage;
+use crate::endpoint::landing::Coverage;
 use crate::endpoint::{Endpoint, Link};
 use crate::node::{Flow, letter};
 use crate::observer::{Mark, MarkKind};
-use crate::wire::{Ack, Header, Packet, Piece, Seal, bits, spread};
+use crate::wire::{Ack, Header, Packet, Piece, Seal, spread};
 use crate::{Node, Time, supervisor, vfrag};
 
 /// The batches that are kept while the sender's card is being fetched. Later ones are sent again.
@@ -193,8 +193,8 @@ impl Network {
                     continue;
                 }
                 Load::Stream(cut) => {
-                    bits(acked).for_each(|piece| self.outflow.acknowledge(cut.range(piece)));
-                    bits(lost).for_each(|piece| self.outflow.lose(cut.range(piece)));
+                    cut.runs(acked).for_each(|run| self.outflow.acknowledge(run));
+                    cut.runs(lost).for_each(|run| self.outflow.lose(run));
                 }
                 Load::Fragments { number, vfrag, mask } => {
                     if acked != 0 {

@@ -1,6 +1,6 @@
 //! The frames to and from a peer, as two byte streams that survive loss and reordering.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use crate::ranges::Ranges;
@@ -11,7 +11,7 @@ const KEPT_BYTES: usize = 1 << 20;
 /// The bytes that the peer has not acknowledged yet.
 #[derive(Default)]
 pub(in crate::endpoint) struct Outflow {
-    bytes: Vec<u8>,
+    bytes: VecDeque<u8>,
     /// The offset of `bytes[0]`, and of the first byte that has never been sent.
     base: u64,
     fresh: u64,
@@ -22,8 +22,8 @@ pub(in crate::endpoint) struct Outflow {
 impl Outflow {
     #[inline(always)]
     pub fn push(&mut self, head: &[u8], body: &[u8]) {
-        self.bytes.extend_from_slice(head);
-        self.bytes.extend_from_slice(body);
+        self.bytes.extend(head);
+        self.bytes.extend(body);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -48,15 +48,18 @@ impl Outflow {
         lost.or(Some((self.unsent(), false)).filter(|&(len, _)| len > 0))
     }
 
-    /// Takes up to `most` bytes of the next run, and their offset.
+    /// Takes up to `most` bytes of the next run, as far as they lie together, and their offset.
     #[inline]
     pub fn take(&mut self, most: u64) -> (u64, &[u8]) {
+        let start = self.lost.runs().first().map_or(self.fresh, |run| run.start);
+        let ((front, back), at) = (self.bytes.as_slices(), (start - self.base) as usize);
+        let together = if at < front.len() { &front[at..] } else { &back[at - front.len()..] };
+        let most = most.min(together.len() as u64);
         let range = self.lost.take_first(most).unwrap_or_else(|| {
-            let start = self.fresh;
-            self.fresh += most.min(self.unsent());
+            self.fresh += most;
             start..self.fresh
         });
-        (range.start, &self.bytes[(range.start - self.base) as usize..(range.end - self.base) as usize])
+        (start, &together[..(range.end - start) as usize])
     }
 
     pub fn lose(&mut self, range: Range<u64>) {
@@ -67,13 +70,11 @@ impl Outflow {
     pub fn acknowledge(&mut self, range: Range<u64>) {
         self.acked.insert(range);
         let Some(done) = self.acked.runs().first().filter(|run| run.start == 0).map(|run| run.end) else { return };
-        // Waiting for half keeps the cost of moving the rest constant per byte.
-        if 2 * (done - self.base) >= self.bytes.len() as u64 {
-            self.bytes.drain(..(done - self.base) as usize);
-            self.base = done;
-            if self.bytes.is_empty() {
-                self.bytes.shrink_to(KEPT_BYTES);
-            }
+        self.bytes.drain(..(done - self.base) as usize);
+        self.base = done;
+        if self.bytes.is_empty() {
+            self.bytes.clear();
+            self.bytes.shrink_to(KEPT_BYTES);
         }
     }
 }
@@ -106,6 +107,9 @@ impl Inflow {
     fn advance(&mut self, offset: u64, bytes: &[u8], read: &mut impl FnMut(&[u8]) -> usize) {
         let new = usize::try_from(self.next - offset).ok().and_then(|known| bytes.get(known..)).unwrap_or_default();
         self.next += new.len() as u64;
+        if new.is_empty() {
+            return;
+        }
         let whole = self.partial.is_empty();
         if !whole {
             self.partial.extend_from_slice(new);
