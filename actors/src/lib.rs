@@ -32,7 +32,7 @@ pub use card::{Card, Rail};
 pub use error::{ErrorKind, Failure, panic_message};
 pub use message::{Element, Envelope, Payload, Receive, Selector, Send, Summary, Target, tags};
 pub use node::{
-    Call, Deferred, Identity, Node, Notice, Outcome, Pending, Pool, RequestId, Subject, Traffic, Unreceived,
+    Call, Deferred, Identity, Node, Notice, Outcome, Pending, Pool, RequestId, RoutineId, Subject, Traffic, Unreceived,
 };
 pub use node::{INTERNAL_CONTEXT, observer};
 pub use time::{Clock, Time};

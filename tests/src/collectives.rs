@@ -44,13 +44,7 @@ pub async fn check_all(comm: &Comm, seed: u64, lens: &[usize]) -> Result<()> {
     let mut random = Rng::with_seed(seed);
     for &len in lens {
         let case = Case { len, root: random.usize(..comm.size()), commutative: random.bool(), seed: random.u64(..) };
-        case.check_broadcasts(comm).await?;
-        case.check_reductions(comm).await?;
-        let case = Case { len: len.div_ceil(comm.size()), ..case };
-        case.check_reduce_scatters(comm).await?;
-        case.check_gathers(comm).await?;
-        case.check_scatters(comm).await?;
-        case.check_all_to_alls(comm).await?;
+        case.check(comm).await?;
     }
     Ok(())
 }
@@ -70,6 +64,17 @@ macro_rules! expect {
 }
 
 impl Case {
+    /// Checks every collective.
+    pub async fn check(self, comm: &Comm) -> Result<()> {
+        self.check_broadcasts(comm).await?;
+        self.check_reductions(comm).await?;
+        let each = Self { len: self.len.div_ceil(comm.size()), ..self };
+        each.check_reduce_scatters(comm).await?;
+        each.check_gathers(comm).await?;
+        each.check_scatters(comm).await?;
+        each.check_all_to_alls(comm).await
+    }
+
     fn values(&self, key: usize, len: usize) -> Vec<Value> {
         let start = Rng::with_seed(self.seed ^ key as u64).u32(..);
         (0..len as u32).map(|index| [start ^ index, start.wrapping_mul(index + 3), index]).collect()

@@ -7,7 +7,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 use twinrail_transports::Sweep;
 
-use super::{Flush, Id, Node, Notice, Outcome, RequestId, Resident, Tick};
+use super::{Flush, Id, Node, Notice, Outcome, RequestId, Requests, Resident, RoutineId, Tick};
 use crate::Time;
 use crate::endpoint::Endpoint;
 use crate::supervisor::VfragSupervisor;
@@ -41,14 +41,16 @@ impl From<Id<Transport>> for Alarm {
 }
 
 /// Work that may run foreign code, and so waits until the node's lock is released.
-#[derive(Debug, Default)]
-pub struct Deferred {
-    /// Tasks to wake.
-    pub wakers: SmallVec<[Waker; 2]>,
+#[derive(Debug)]
+pub enum Deferred {
     /// Outcomes that nobody wants, with their buffers.
-    pub garbage: Vec<Outcome>,
+    Drop(Vec<Outcome>),
     /// What the node has to say to the job.
-    pub notices: Vec<Notice>,
+    Tell(Vec<Notice>),
+    /// A task that can go on.
+    Wake(Waker),
+    /// A routine that can go on. No other is offered until [`Node::routine_paused`].
+    Resume(RoutineId),
 }
 
 impl Node {
@@ -145,19 +147,42 @@ impl Node {
         self.requests.wake_a_waiter();
     }
 
-    /// Whether [`Node::take_deferred`] has anything.
+    /// Whether [`Node::next_deferred`] has anything.
     #[inline]
     pub fn has_deferred(&self) -> bool {
-        !(self.requests.due.is_empty() && self.requests.garbage.is_empty() && self.peers.notices.is_empty())
+        let Requests { due, garbage, resumable, running, .. } = &self.requests;
+        !(due.is_empty() && garbage.is_empty() && self.peers.notices.is_empty())
+            || !resumable.is_empty() && running.is_none()
     }
 
-    /// What the driver must do once it has released the node's lock.
-    pub fn take_deferred(&mut self) -> Deferred {
-        Deferred {
-            wakers: mem::take(&mut self.requests.due),
-            garbage: mem::take(&mut self.requests.garbage),
-            notices: mem::take(&mut self.peers.notices),
+    /// The next thing that the driver must do without the node's lock.
+    #[inline]
+    pub fn next_deferred(&mut self) -> Option<Deferred> {
+        let Requests { due, garbage, resumable, running, .. } = &mut self.requests;
+        if !garbage.is_empty() {
+            Some(Deferred::Drop(mem::take(garbage)))
+        } else if !self.peers.notices.is_empty() {
+            Some(Deferred::Tell(mem::take(&mut self.peers.notices)))
+        } else if let Some(waker) = due.pop_front() {
+            Some(Deferred::Wake(waker))
+        } else if running.is_none() {
+            *running = resumable.pop_front();
+            running.map(Deferred::Resume)
+        } else {
+            None
         }
+    }
+
+    /// Has a routine offered as [`Deferred::Resume`].
+    #[inline]
+    pub fn resume(&mut self, routine: RoutineId) {
+        self.requests.resume(routine);
+    }
+
+    /// The routine that was resumed has ended, or waits.
+    #[inline]
+    pub fn routine_paused(&mut self) {
+        self.requests.running = None;
     }
 
     /// Has the actor told `Tick` at `time`, or earlier if it asked for that before.

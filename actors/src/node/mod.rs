@@ -36,7 +36,7 @@ pub(crate) use peers::Peers;
 pub use pool::Pool;
 pub(crate) use requests::Place;
 use requests::Requests;
-pub use requests::{Call, INTERNAL_CONTEXT, Outcome, RequestId, Subject};
+pub use requests::{Call, INTERNAL_CONTEXT, Outcome, RequestId, RoutineId, Subject};
 pub(crate) use slots::Id;
 use slots::Slots;
 use twinrail_transports::{Directory, Medium};

@@ -139,6 +139,12 @@ impl Node {
         self.requests.wait(request, waker, drives);
     }
 
+    /// Has the running routine resumed when the pending request completes.
+    #[inline]
+    pub fn wait_in_routine(&mut self, request: RequestId) {
+        self.requests.wait_in_routine(request);
+    }
+
     /// Asks that a request not take place. It then completes as cancelled, or as it would have anyway.
     pub fn cancel(&mut self, request: RequestId) {
         self.retract(request, false);

@@ -1,10 +1,10 @@
 //! The operations that a program has posted and not yet collected.
 
+use std::collections::VecDeque;
 use std::mem;
 use std::panic::Location;
 use std::task::Waker;
 
-use smallvec::SmallVec;
 use twinrail_transports::memory::Data;
 
 use super::observer::{Event, Observer};
@@ -17,6 +17,10 @@ pub const INTERNAL_CONTEXT: u64 = u64::MAX;
 /// Names a posted operation until its outcome is taken or it is abandoned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RequestId(pub(crate) u32);
+
+/// Names work of several requests, such as a collective, which the node's driver keeps and resumes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RoutineId(pub u32);
 
 /// Where in the program an operation was posted.
 #[derive(Clone, Copy, Debug)]
@@ -93,6 +97,12 @@ pub(crate) enum Place {
     Announced(u64),
 }
 
+/// Who is told when a request completes.
+enum Listener {
+    Task(Waker),
+    Routine(RoutineId),
+}
+
 pub(crate) struct Request {
     pub call: Call,
     pub subject: Subject,
@@ -106,7 +116,7 @@ pub(crate) struct Request {
     pub noted: bool,
     /// See [`Node::age_waits`](super::Node::age_waits). `None` once it has been reported.
     age: Option<u8>,
-    waker: Option<Waker>,
+    listener: Option<Listener>,
     /// Its place in `Requests::waiters`.
     waiter: Option<u32>,
 }
@@ -119,8 +129,11 @@ pub(crate) struct Requests {
     /// The pending requests whose tasks would run the node if woken.
     waiters: Vec<RequestId>,
     /// To be woken, and to be dropped, once the node's lock is released.
-    pub due: SmallVec<[Waker; 2]>,
+    pub due: VecDeque<Waker>,
     pub garbage: Vec<Outcome>,
+    /// The routines that can go on, and the one that is running. They run one at a time, without the lock.
+    pub resumable: VecDeque<RoutineId>,
+    pub running: Option<RoutineId>,
     pub observer: Option<Box<dyn Observer>>,
     pub last_call: Option<Call>,
     pub polling: Polling,
@@ -143,7 +156,8 @@ impl Requests {
 
     #[cold]
     fn grow(&mut self, call: Call) -> u32 {
-        let (subject, place, (outcome, age, waker, waiter)) = (Subject::External, Place::Unknown, Default::default());
+        let (subject, place, (outcome, age, listener, waiter)) =
+            (Subject::External, Place::Unknown, Default::default());
         let (receive, abandoned, vacant, noted) = (Receive::NONE, false, true, false);
         self.table.push(Request {
             call,
@@ -155,7 +169,7 @@ impl Requests {
             vacant,
             noted,
             age,
-            waker,
+            listener,
             waiter,
         });
         self.table.len() as u32 - 1
@@ -171,7 +185,7 @@ impl Requests {
 
     /// The ages of the operations that wait for other ranks, have a task waiting for them, and are not yet reported.
     pub fn ages(&mut self) -> impl Iterator<Item = &mut Option<u8>> {
-        let waits = self.table.iter_mut().filter(|it| it.waker.is_some() && it.age.is_some());
+        let waits = self.table.iter_mut().filter(|it| it.listener.is_some() && it.age.is_some());
         waits
             .filter(|it| !it.subject.is_internal() && !matches!(it.subject, Subject::Sleep { .. }))
             .map(|it| &mut it.age)
@@ -194,7 +208,7 @@ impl Requests {
         debug_assert!(request.outcome.is_none());
         // There was no outcome. Forgetting that spares the hot path the code to drop one.
         mem::forget(request.outcome.replace(outcome(&mut request.receive)));
-        if request.waker.is_some() || request.abandoned || self.observer.is_some() {
+        if request.listener.is_some() || request.abandoned || self.observer.is_some() {
             self.notify(id);
         }
     }
@@ -211,8 +225,12 @@ impl Requests {
     /// Wakes the request's task, which is also how its waker gets dropped outside the lock.
     fn stop_waiting(&mut self, id: RequestId) {
         let request = self.get(id);
-        let (waker, waiter) = (request.waker.take(), request.waiter.take());
-        self.due.extend(waker);
+        let (listener, waiter) = (request.listener.take(), request.waiter.take());
+        match listener {
+            Some(Listener::Task(waker)) => self.due.push_back(waker),
+            Some(Listener::Routine(routine)) => self.resume(routine),
+            None => {}
+        }
         if let Some(place) = waiter {
             self.waiters.swap_remove(place as usize);
             if let Some(&moved) = self.waiters.get(place as usize) {
@@ -254,8 +272,10 @@ impl Requests {
 
     pub fn wait(&mut self, id: RequestId, waker: &Waker, drives: bool) {
         let request = &mut self.table[id.0 as usize];
-        if !request.waker.as_ref().is_some_and(|old| old.will_wake(waker)) {
-            self.due.extend(request.waker.replace(waker.clone()));
+        if !matches!(&request.listener, Some(Listener::Task(old)) if old.will_wake(waker))
+            && let Some(Listener::Task(old)) = request.listener.replace(Listener::Task(waker.clone()))
+        {
+            self.due.push_back(old);
         }
         if drives && request.waiter.is_none() {
             request.waiter = Some(self.waiters.len() as u32);
@@ -263,8 +283,20 @@ impl Requests {
         }
     }
 
+    #[inline]
+    pub fn wait_in_routine(&mut self, id: RequestId) {
+        self.get(id).listener = self.running.map(Listener::Routine);
+    }
+
+    #[inline]
+    pub fn resume(&mut self, routine: RoutineId) {
+        if self.resumable.back() != Some(&routine) {
+            self.resumable.push_back(routine);
+        }
+    }
+
     pub fn is_awaited(&self, id: RequestId) -> bool {
-        self.table[id.0 as usize].waker.is_some()
+        self.table[id.0 as usize].listener.is_some()
     }
 
     #[inline]
@@ -273,8 +305,9 @@ impl Requests {
     }
 
     pub fn wake_a_waiter(&mut self) {
-        let waker = self.waiters.last().and_then(|id| self.table[id.0 as usize].waker.clone());
-        self.due.extend(waker);
+        if let Some(Some(Listener::Task(waker))) = self.waiters.last().map(|id| &self.table[id.0 as usize].listener) {
+            self.due.push_back(waker.clone());
+        }
     }
 
     pub fn pending(&self) -> impl Iterator<Item = (RequestId, &Request)> {

@@ -17,8 +17,11 @@ pub(crate) use view::post_packed;
 
 use crate::Comm;
 
-/// Below this many bytes, lending a buffer to the runtime costs more than copying it.
-pub(crate) const COPY_BELOW: usize = 1024;
+/// Below this many bytes a send only borrows a buffer. It nearly always leaves at once, and the copy that is needed
+/// otherwise costs less than lending every one.
+pub(crate) const COPY_BELOW: usize = 16 << 10;
+/// Below this many bytes, moving a vector to another task costs more than copying it.
+const MOVE_FROM: usize = 1024;
 
 /// Elements that can be sent.
 ///
@@ -39,8 +42,9 @@ pub trait SendBuffer: Sized {
     type Returned: Returned;
 
     /// Calls `post` with the bytes. If they were only borrowed, also returns what the send gives back.
+    /// `among_tasks`, a vector may move to its receiver.
     #[doc(hidden)]
-    fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self::Returned>);
+    fn lend<R>(self, among_tasks: bool, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self::Returned>);
 }
 
 /// What a completed send gives back.
@@ -91,8 +95,8 @@ impl<T: Pod + Send + Unpin> SendBuffer for Vec<T> {
     type Returned = Option<Self>;
 
     #[inline]
-    fn lend<R>(mut self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self::Returned>) {
-        let short = size_of_val(&*self) < COPY_BELOW;
+    fn lend<R>(mut self, among_tasks: bool, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self::Returned>) {
+        let short = size_of_val(&*self) < if among_tasks { MOVE_FROM } else { COPY_BELOW };
         let posted = post(match short {
             true => Payload::Borrowed(bytemuck::cast_slice(&self)),
             false => Payload::Given(Block::from_vec(std::mem::take(&mut self))),
@@ -106,7 +110,7 @@ impl SendBuffer for Bytes {
     type Returned = Self;
 
     #[inline]
-    fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self>) {
+    fn lend<R>(self, _: bool, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self>) {
         if self.len() < COPY_BELOW {
             return (post(Payload::Borrowed(&self)), Some(self));
         }
@@ -121,7 +125,7 @@ macro_rules! copied {
             type Returned = ();
 
             #[inline]
-            fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<()>) {
+            fn lend<R>(self, _: bool, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<()>) {
                 (post(Payload::Borrowed(bytemuck::cast_slice(&self[..]))), Some(()))
             }
         }

@@ -117,7 +117,7 @@ impl<T: Pod> SendBuffer for Buffer<T> {
     type Returned = Self;
 
     #[inline]
-    fn lend<R>(mut self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self>) {
+    fn lend<R>(mut self, _: bool, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<Self>) {
         let short = self.block.len() < COPY_BELOW;
         let posted = post(match short {
             true => Payload::Borrowed(&self.block),

@@ -90,7 +90,7 @@ impl SendBuffer for RawBuffer {
     type Returned = ();
 
     #[inline(always)]
-    fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<()>) {
+    fn lend<R>(self, _: bool, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<()>) {
         let mut data = self.data();
         let posted = post(match data.contiguous() {
             Some(bytes) if bytes.len() < COPY_BELOW => Payload::Borrowed(bytes),

@@ -8,8 +8,11 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use twinrail_actors::{Payload, Target};
 use twinrail_transports::memory::{Block, Data, Layout};
 
-use super::{Buffer, COPY_BELOW, RecvBuffer, Returned, SendBuffer};
+use super::{Buffer, RecvBuffer, Returned, SendBuffer};
 use crate::Comm;
+
+/// Shorter data is packed without an allocation.
+const PACKED_ON_THE_STACK: usize = 1024;
 
 /// The elements that a [`Layout`](crate::Layout) picks from a buffer. It dereferences to the whole buffer.
 ///
@@ -59,8 +62,8 @@ pub(super) fn through(layout: Arc<Layout>, block: Block) -> Data {
 /// Posts the `len` bytes that `pack` writes. A long message is aligned, so that a rank in this process can keep it.
 #[inline]
 pub(crate) fn post_packed<T, R>(len: usize, pack: impl FnOnce(&mut [u8]), post: impl FnOnce(Payload<'_>) -> R) -> R {
-    if len < COPY_BELOW {
-        let packed = &mut [0; COPY_BELOW][..len];
+    if len < PACKED_ON_THE_STACK {
+        let packed = &mut [0; PACKED_ON_THE_STACK][..len];
         pack(packed);
         return post(Payload::Borrowed(packed));
     }
@@ -83,7 +86,7 @@ macro_rules! owned {
             type Returned = $type;
 
             #[inline]
-            fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<$type>) {
+            fn lend<R>(self, _: bool, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<$type>) {
                 (post(Payload::Lent(through(self.layout, Buffer::<T>::from(self.buffer).into_block()))), None)
             }
         }
@@ -114,7 +117,7 @@ macro_rules! borrowed {
             type Returned = ();
 
             #[inline]
-            fn lend<R>(self, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<()>) {
+            fn lend<R>(self, _: bool, post: impl FnOnce(Payload<'_>) -> R) -> (R, Option<()>) {
                 let pack = |packed: &mut [u8]| self.layout.pack(cast_slice(&self.buffer[..]), 0, packed);
                 (post_packed::<T, R>(self.layout.packed_len(), pack, post), Some(()))
             }

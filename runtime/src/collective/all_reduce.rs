@@ -13,7 +13,7 @@ use crate::{Comm, Request};
 
 /// A ring shares the work evenly, but sends as many messages from each rank as a tree does from all. It pays once each
 /// rank's piece is this long.
-const SMALLEST_RING_PIECE: usize = 16 << 10;
+const SMALLEST_RING_PIECE: usize = 64 << 10;
 
 impl Comm {
     /// Combines all ranks' `data` element by element, in place. Every rank gets the same bits.

@@ -89,15 +89,20 @@ async fn all_to_all(run: &Run, input: Option<Divided>, mut output: Divided) -> S
     run.require(prepare(run, input.as_ref(), &mut output)).await?;
     if let Spans::Equal(part @ ..=RELAYED_PART) = output.spans
         && run.size() >= RELAYED_RANKS
+        && !run.parts_ride(part, pairs(run))
     {
         let mut buffers = Buffers { input: input.map(|input| input.block), output: output.block };
         buffers.copy_input();
         return Box::pin(relay(run, &mut buffers.output, part)).await.map(|()| buffers);
     }
-    let Some(input) = input else { return Box::pin(in_place(run, output)).await.map(Buffers::in_place) };
-    let (mut outgoing, mut incoming) = (input.cut(run.size()), output.cut(run.size()));
-    run.exchange(Row::all(&mut outgoing.parts), Row::all(&mut incoming.parts)).await?;
-    Ok(Buffers { input: Some(outgoing.join()), output: incoming.join() })
+    let Some(mut input) = input else { return Box::pin(in_place(run, output)).await.map(Buffers::in_place) };
+    run.exchange(Row::Divided(&mut input), Row::Divided(&mut output), pairs(run)).await?;
+    Ok(Buffers { input: Some(input.block), output: output.block })
+}
+
+/// The parts that all ranks send between them.
+fn pairs(run: &Run) -> usize {
+    run.size() * (run.size() - 1)
 }
 
 /// Checks the buffers, and copies the part that stays on this rank.
@@ -135,21 +140,21 @@ async fn relay(run: &Run, data: &mut [u8], part: usize) -> Step<()> {
             run.agree().await?;
         }
         for hop in hops {
-            let (_, bundle) = lane.receive_new(behind(hop), 1).await?;
+            let (_, bundle) = lane.receive_new(behind(hop)).await?;
             places(hop).zip(bundle.chunks(part.max(1))).for_each(|(place, bytes)| data[place].copy_from_slice(bytes));
         }
     }
     lane.finish(sends).await
 }
 
-async fn in_place(run: &Run, data: Divided) -> Step<Block> {
-    let (rank, ranks, small) = (run.rank(), run.size(), data.spans.total(run.size()) <= LARGEST_COPY);
-    let mut pieces = data.cut(ranks);
-    if small {
-        let mut copies: Vec<_> = pieces.parts.iter().map(|part| Block::copy_of(part, 1)).collect();
-        run.exchange(Row::all(&mut copies), Row::all(&mut pieces.parts)).await?;
-        return Ok(pieces.join());
+async fn in_place(run: &Run, mut data: Divided) -> Step<Block> {
+    let (rank, ranks) = (run.rank(), run.size());
+    if data.spans.total(ranks) <= LARGEST_COPY {
+        let mut copies: Vec<_> = (0..ranks).map(|rank| Block::copy_of(&data.block[data.spans.of(rank)], 1)).collect();
+        run.exchange(Row::loose(0, &mut copies), Row::Divided(&mut data), pairs(run)).await?;
+        return Ok(data.block);
     }
+    let mut pieces = data.cut(ranks);
     run.agree().await?;
     let (lane, mut result) = (run.lane(Lane::DIRECT), Ok(()));
     // In each round, the ranks of a pair add up to the round's number. One bad part does not keep the others waiting.
@@ -167,6 +172,6 @@ async fn all_to_all_varying(run: &Run, mut outgoing: Vec<Block>) -> Step<Vec<Blo
     run.require(one_each(&outgoing, run.size())).await?;
     let mut incoming: Vec<_> = outgoing.iter().map(|_| Block::default()).collect();
     incoming[run.rank()] = mem::take(&mut outgoing[run.rank()]);
-    run.exchange(Row::all(&mut outgoing).loose(), Row::all(&mut incoming).loose()).await?;
+    run.exchange(Row::loose(0, &mut outgoing), Row::loose(0, &mut incoming), pairs(run)).await?;
     Ok(incoming)
 }

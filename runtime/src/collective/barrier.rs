@@ -8,6 +8,10 @@ impl Comm {
     /// Completes once every rank has called it.
     #[track_caller]
     pub fn barrier(&self) -> Request<()> {
-        self.collective(Call::here("barrier"), Signature::new("barrier"), |run| async move { run.agree().await })
+        self.collective(
+            Call::here("barrier"),
+            Signature::new("barrier"),
+            |run| async move { run.agree().await.map(drop) },
+        )
     }
 }

@@ -8,7 +8,7 @@ use twinrail_actors::{Call, Element};
 use twinrail_transports::memory::Block;
 
 use super::Operand;
-use super::engine::{Append, Buffers, Lane, Run, Signature, Step, Tree, Window, invalid};
+use super::engine::{Append, Buffers, Lane, Run, Signature, Step, Tree, Window, invalid, suits_a_chain};
 use crate::point_to_point::{decode, encode};
 use crate::{Comm, Request};
 
@@ -100,7 +100,13 @@ async fn broadcast_varying(run: &Run, root: usize, data: Block) -> Step<Block> {
 
 async fn pipelined(run: &Run, root: usize, data: Block) -> Step<Block> {
     let segment = if run.size() > 2 { SEGMENT } else { data.len() };
-    let tree = &Tree::new(&run.placement().order, run.rank(), root, run.size(), data.len().div_ceil(segment));
+    let (placement, segments) = (run.placement(), data.len().div_ceil(segment));
+    // Between many hosts, a chain has each send a segment only once.
+    let tree = &if placement.local || placement.hosts <= 2 || !suits_a_chain(segments, run.size()) {
+        Tree::along(&placement.route, run.rank(), placement.order.position_of(root))
+    } else {
+        Tree::new(&placement.order, run.rank(), root, run.size(), segments)
+    };
     let done = run.pipeline(Buffers::in_place(data), Window::of(segment), |lane, mut buffers| async move {
         pass_down(lane, tree, &mut buffers.output).await?;
         Ok(buffers)
@@ -108,13 +114,10 @@ async fn pipelined(run: &Run, root: usize, data: Block) -> Step<Block> {
     Ok(done.await?.output)
 }
 
-/// Fills one segment from the parent, and sends it to each child in turn.
+/// Fills one segment from the parent, and sends it to the children.
 pub(super) async fn pass_down(lane: Lane<'_>, tree: &Tree, segment: &mut Block) -> Step<()> {
     if let Some(parent) = tree.parent {
         lane.receive_into(parent, segment).await?;
     }
-    for &child in &tree.children {
-        lane.lend(child, segment).await?;
-    }
-    Ok(())
+    lane.share(tree.children.iter().copied(), segment).await
 }

@@ -1,4 +1,4 @@
-//! Gather: each rank sends its part straight to the root.
+//! Gather: each rank sends its part to the root.
 
 use twinrail_actors::Call;
 use twinrail_transports::memory::Block;
@@ -66,15 +66,15 @@ impl Comm {
 }
 
 async fn gather(run: &Run, root: usize, mut input: Option<Block>, mut output: Divided) -> Step<Buffers> {
-    if run.rank() != root {
+    let (outgoing, incoming) = if run.rank() == root {
+        run.require(place_own(run, input.as_deref(), &mut output)).await?;
+        (Row::none(), Row::Divided(&mut output))
+    } else {
         let own = run.require(input.as_mut().ok_or_else(|| invalid("only the root may pass no input"))).await?;
-        run.exchange(Row::one(root, own), Row::default()).await?;
-        return Ok(Buffers { input, output: output.block });
-    }
-    run.require(place_own(run, input.as_deref(), &mut output)).await?;
-    let mut pieces = output.cut(run.size());
-    run.exchange(Row::default(), Row::all(&mut pieces.parts)).await?;
-    Ok(Buffers { input, output: pieces.join() })
+        (Row::one(root, own), Row::none())
+    };
+    run.exchange(outgoing, incoming, run.size()).await?;
+    Ok(Buffers { input, output: output.block })
 }
 
 /// Checks the output, and copies this rank's input into its part.
@@ -83,12 +83,12 @@ pub(super) fn place_own(run: &Run, input: Option<&[u8]>, output: &mut Divided) -
     input.map_or(Ok(()), |input| copy_own(input, &mut output.block[output.spans.of(run.rank())]))
 }
 
-async fn gather_varying(run: &Run, root: usize, mut input: Block) -> Step<Option<Vec<Block>>> {
+async fn gather_varying(run: &Run, root: usize, input: Block) -> Step<Option<Vec<Block>>> {
     if run.rank() != root {
-        return run.exchange(Row::one(root, &mut input).loose(), Row::default()).await.map(|()| None);
+        return run.exchange(Row::loose(root, &mut [input]), Row::none(), run.size()).await.map(|()| None);
     }
     let mut parts: Vec<_> = (0..run.size()).map(|_| Block::default()).collect();
     parts[root] = input;
-    run.exchange(Row::default(), Row::all(&mut parts).loose()).await?;
+    run.exchange(Row::none(), Row::loose(0, &mut parts), run.size()).await?;
     Ok(Some(parts))
 }

@@ -42,7 +42,7 @@ impl<B: Operand> Parts<B> {
 
 /// Where each rank's part lies, in bytes.
 #[derive(Clone)]
-pub(super) enum Spans {
+pub(crate) enum Spans {
     /// They follow one another, and have this length.
     Equal(usize),
     Listed(Vec<Range<usize>>),
@@ -102,13 +102,13 @@ impl Spans {
 
 /// Whether a collective only reads a buffer.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Access {
+pub(crate) enum Access {
     Read,
     Write,
 }
 
 /// [`Parts`] without the element type.
-pub(super) struct Divided {
+pub(crate) struct Divided {
     pub block: Block,
     pub spans: Spans,
 }
@@ -147,6 +147,11 @@ impl Divided {
         order
     }
 
+    /// Moves the block out, and leaves an empty one.
+    pub fn take(&mut self) -> Self {
+        Self { block: mem::take(&mut self.block), spans: self.spans.clone() }
+    }
+
     /// Cuts a [checked](Self::check) block into its parts. Only one that overlaps another is copied.
     pub fn cut(self, ranks: usize) -> Pieces {
         let mut parts: Vec<_> = (0..ranks).map(|_| Block::default()).collect();
@@ -175,7 +180,7 @@ impl Divided {
 }
 
 /// A block in pieces, each of which can be lent to a send or a receive.
-pub(super) struct Pieces {
+pub(crate) struct Pieces {
     /// By rank.
     pub parts: Vec<Block>,
     /// What comes before the first part.

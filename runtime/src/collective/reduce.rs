@@ -4,7 +4,7 @@ use std::mem;
 use twinrail_actors::Call;
 
 use super::Operand;
-use super::engine::{Buffers, Lane, Partial, Reducer, Run, Step, Tree, Window};
+use super::engine::{Buffers, Fold, Lane, Partial, Reducer, Run, Share, Span, Step, Tree, Window};
 use super::operand::{apart, both};
 use crate::op::Operator;
 use crate::{Comm, Request};
@@ -48,12 +48,29 @@ async fn reduce(run: &Run, root: usize, mut buffers: Buffers, reducer: &Reducer)
     if !reducer.rides(run, buffers.own().len()) {
         return Box::pin(pipelined(run, root, buffers, reducer)).await;
     }
-    if let Some(total) = run.sweep(buffers.own(), reducer).await?.merged().filter(|_| run.rank() == root) {
+    let fold = Towards { reducer, root: run.placement().order.position_of(root) };
+    if let Some(total) = run.sweep(buffers.own(), &fold).await?.merged().filter(|_| run.rank() == root) {
         buffers.output.copy_from_slice(&total);
     } else if run.size() == 1 {
         buffers.copy_input();
     }
     Ok(buffers)
+}
+
+/// Reduces, and passes the result only towards the root's position.
+struct Towards<'r> {
+    reducer: &'r Reducer,
+    root: usize,
+}
+
+impl Fold for Towards<'_> {
+    fn merge<'a>(&self, left: Share<'a>, right: Share<'a>) -> Share<'a> {
+        self.reducer.merge(left, right)
+    }
+
+    fn part<'a>(&self, share: &'a [u8], _: &Span, wanted: &Span) -> Share<'a> {
+        if wanted.contains(&self.root) { Share::Own(share) } else { Share::EMPTY }
+    }
 }
 
 async fn pipelined(run: &Run, root: usize, buffers: Buffers, reducer: &Reducer) -> Step<Buffers> {

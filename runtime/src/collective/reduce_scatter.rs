@@ -1,18 +1,24 @@
-//! Reduce-scatter: each rank collects its own part from all others. Short parts are picked out of an all-reduce.
+//! Reduce-scatter: each rank collects its own part from all others. Short parts ride on the sweep, or are
+//! picked out of an all-reduce.
 
 use std::mem;
+use std::ops::Range;
 use twinrail_actors::Call;
 
-use futures::future::{join, join_all};
+use futures::future::join;
+use twinrail_actors::Payload;
 use twinrail_transports::memory::Block;
 
 use super::Operand;
 use super::all_reduce::all_reduce;
-use super::engine::{Buffers, Lane, Partial, Reducer, Run, SHORT_PART, Signature, Step, invalid};
+use super::engine::{Buffers, Fold, Lane, Partial, Reducer, Run, SHORT_PART, Share, Signature, Span, Step, invalid};
 use super::operand::either;
 use super::parts::{Access, Divided, Spans};
 use crate::op::Operator;
 use crate::{Comm, Request};
+
+/// The most that each rank passes up a sweep. Only its own part comes down.
+const LARGEST_RIDE: usize = 128 << 10;
 
 impl Comm {
     /// Combines all ranks' `data` element by element, and gives rank `r` the `r`th of as many equal parts.
@@ -86,14 +92,19 @@ async fn reduce_scatter(run: &Run, buffers: Buffers, spans: Spans, reducer: &Red
     run.require(check(run, &all, output.as_deref(), reducer)).await?;
     let (own, len) = (all.spans.of(run.rank()), all.block.len());
 
-    let mut block = if reducer.rides(run, len) || len / run.size() < SHORT_PART {
+    let mut block = if reducer.rides(run, len / run.size()) && len <= LARGEST_RIDE {
+        let dealing = Dealing { run, reducer, spans: &all.spans };
+        let arranged = dealing.arrange(&all.block);
+        let total = run.sweep(&arranged, &dealing).await?.into_block(1);
+        drop(arranged);
+        let mut block = all.block;
+        output.as_deref_mut().unwrap_or_else(|| &mut block[own.clone()]).copy_from_slice(&total[..own.len()]);
+        block
+    } else if len / run.size() < SHORT_PART {
         let input = Buffers { input: Some(all.block), output: run.scratch(len) };
-        let Buffers { input, output: total } = all_reduce(run, input, reducer).await?;
+        let Buffers { input, output: total } = Box::pin(all_reduce(run, input, reducer)).await?;
         let mut block = input.unwrap_or_default();
-        match &mut output {
-            Some(output) => output.copy_from_slice(&total[own.clone()]),
-            None => block[own.clone()].copy_from_slice(&total[own.clone()]),
-        }
+        output.as_deref_mut().unwrap_or_else(|| &mut block[own.clone()]).copy_from_slice(&total[own.clone()]);
         run.recycle(total);
         block
     } else {
@@ -106,6 +117,39 @@ async fn reduce_scatter(run: &Run, buffers: Buffers, spans: Spans, reducer: &Red
             Buffers::in_place(block)
         }
     })
+}
+
+/// Reduces the parts, which are in the order of their ranks' positions, and passes each only towards its rank.
+struct Dealing<'r> {
+    run: &'r Run,
+    reducer: &'r Reducer,
+    spans: &'r Spans,
+}
+
+impl Dealing<'_> {
+    fn parts(&self, positions: Span) -> impl Iterator<Item = Range<usize>> {
+        positions.map(|position| self.spans.of(self.run.placement().order.rank_at(position)))
+    }
+
+    fn arrange<'a>(&self, by_rank: &'a [u8]) -> Share<'a> {
+        if self.run.placement().order.is_by_rank() {
+            return Share::Own(by_rank);
+        }
+        let mut arranged = Block::with_capacity(by_rank.len(), self.run.scratch_align());
+        self.parts(0..self.run.size()).for_each(|part| arranged.append(&by_rank[part]));
+        Share::Merged(arranged)
+    }
+}
+
+impl Fold for Dealing<'_> {
+    fn merge<'a>(&self, left: Share<'a>, right: Share<'a>) -> Share<'a> {
+        self.reducer.merge(left, right)
+    }
+
+    fn part<'a>(&self, share: &'a [u8], held: &Span, wanted: &Span) -> Share<'a> {
+        let bytes = |positions| self.parts(positions).map(|part| part.len()).sum::<usize>();
+        Share::Own(&share[bytes(held.start..wanted.start)..][..bytes(wanted.clone())])
+    }
 }
 
 fn check(run: &Run, all: &Divided, output: Option<&[u8]>, reducer: &Reducer) -> Step<()> {
@@ -132,8 +176,15 @@ async fn direct(run: &Run, all: Divided, output: &mut Option<Block>, reducer: &R
     };
     let mut partial = Partial::new(lane, reducer, buffers);
 
-    let others = pieces.parts.iter_mut().enumerate().filter(|(to, _)| *to != rank);
-    let sending = join_all(others.map(|(to, part)| lane.lend(to, part)));
+    let lend = |to| (to, lane.post_send(to, 0, Payload::Lent(mem::take(&mut pieces.parts[to]).into())));
+    let sends: Vec<_> = (0..rank).rev().chain(rank + 1..ranks).map(lend).collect();
+    let sending = async {
+        let mut result = Ok(());
+        for (to, send) in sends {
+            result = result.and(lane.returned(send).await.map(|block| pieces.parts[to] = block));
+        }
+        result
+    };
     let receiving = async {
         // Working outwards from this rank keeps the operands in order.
         for from in (rank + 1..ranks).chain((0..rank).rev()) {
@@ -142,7 +193,7 @@ async fn direct(run: &Run, all: Divided, output: &mut Option<Block>, reducer: &R
         Ok(())
     };
     let (sent, received): (_, Step<()>) = join(sending, receiving).await;
-    received.and(sent.into_iter().collect::<Step<()>>())?;
+    received.and(sent)?;
 
     partial.settle();
     (pieces.parts[rank], *output) = match partial.buffers {

@@ -1,17 +1,20 @@
-//! Scans: a few ranks' small values are collected by the sweep; otherwise running values are passed up the ranks.
+//! Scans: small values are collected by the sweep, whose top works the results out; otherwise running values are passed up the ranks.
+
+use std::mem;
 
 use futures::future::{OptionFuture, join};
 use twinrail_actors::Call;
 use twinrail_transports::memory::Block;
 
-use super::engine::{Buffers, Lane, Partial, Reducer, Run, Step, Window, suits_a_chain};
+use super::Operand;
+use super::engine::{Append, Buffers, Fold, Lane, Partial, Reducer, Run, Share, Span, Step, Window, suits_a_chain};
 use super::operand::{apart, both};
-use super::{Operand, collect};
 use crate::op::Operator;
 use crate::{Comm, Request};
 
-/// Up to this many ranks, each combining all values below its own costs less than more rounds of messages.
-const FEW_RANKS: usize = 64;
+/// The most bytes from all ranks together, and the most values, that one rank combines sooner than more rounds of messages would.
+const LARGEST_RIDE: usize = 128 << 10;
+const MOST_RIDERS: usize = 256;
 
 /// Whether a rank's own value counts in its result.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,25 +92,102 @@ async fn scan(run: &Run, mut buffers: Buffers, reducer: &Reducer, own: Own) -> S
     let (len, ranks) = (buffers.own().len(), run.size());
     let counted = run.rank() + usize::from(own == Own::Included);
     run.require(reducer.check(&buffers, counted > 0)).await?;
-    if ranks > FEW_RANKS || !run.rides(len * ranks) {
-        run.agree().await?;
-        let segment = reducer.segment(len);
-        let chain = suits_a_chain(len.div_ceil(segment), ranks);
-        let work = |lane, segment| pass_on(Partial::new(lane, reducer, segment), own, chain);
-        return Box::pin(run.pipeline(buffers, Window::of(segment), work)).await;
+    if !run.rides(len) || ranks > MOST_RIDERS || len * ranks > LARGEST_RIDE {
+        return Box::pin(pipelined(run, buffers, reducer, own)).await;
     }
-    let all = collect(run, buffers.own()).await?;
-    let mut values = all.chunks(len.max(1)).take(counted).rev();
-    if let Some(last) = values.next() {
-        buffers.output.copy_from_slice(last);
-        values.for_each(|value| reducer.combine(value, &mut buffers.output));
+    let results = run.sweep(buffers.own(), &Prefixes { run, reducer, own, len }).await?.into_block(1);
+    if counted > 0 {
+        buffers.output.copy_from_slice(&results[..len]);
     }
     Ok(buffers)
 }
 
-/// Scans one segment: along a chain, or at distances that double.
-async fn pass_on(mut partial: Partial<'_>, own: Own, chain: bool) -> Step<Buffers> {
+/// Collects the ranks' values of `len` bytes, and passes each rank its result.
+struct Prefixes<'r> {
+    run: &'r Run,
+    reducer: &'r Reducer,
+    own: Own,
+    len: usize,
+}
+
+impl Fold for Prefixes<'_> {
+    fn merge<'a>(&self, left: Share<'a>, right: Share<'a>) -> Share<'a> {
+        Append.merge(left, right)
+    }
+
+    fn across<'a>(&self, values: &'a [u8], _: &Span, theirs: &Span) -> Share<'a> {
+        let placement = self.run.placement();
+        let all_below = placement.order.is_by_rank() && theirs.start < placement.route.span.start;
+        if all_below { Share::EMPTY } else { Share::Own(values) }
+    }
+
+    fn finish(&self, values: &mut Share<'_>) {
+        let (&Self { run, reducer, own, len }, placement) = (self, self.run.placement());
+        let (span, skipped) = (&placement.route.span, usize::from(own == Own::Excluded));
+        let ranks = if placement.order.is_by_rank() { span.end } else { run.size() };
+        let mut results = Block::with_capacity(span.len() * len, 1);
+        results.resize(span.len() * len);
+        let [mut below, mut total] = [(); 2].map(|()| Block::with_capacity(len, run.scratch_align()));
+        for rank in 0..ranks - skipped {
+            total.assign(&values[placement.order.position_of(rank) * len..][..len]);
+            reducer.combine(&below, &mut total);
+            let position = placement.order.position_of(rank + skipped);
+            if span.contains(&position) {
+                results[(position - span.start) * len..][..len].copy_from_slice(&total);
+            }
+            mem::swap(&mut below, &mut total);
+        }
+        *values = Share::Merged(results);
+    }
+
+    fn part<'a>(&self, results: &'a [u8], held: &Span, wanted: &Span) -> Share<'a> {
+        Share::Own(&results[(wanted.start - held.start) * self.len..][..wanted.len() * self.len])
+    }
+}
+
+async fn pipelined(run: &Run, buffers: Buffers, reducer: &Reducer, own: Own) -> Step<Buffers> {
+    run.agree().await?;
+    let len = buffers.own().len();
+    let segment = reducer.segment(len);
+    // Doubling has every rank work in every round, so it must be much the shorter way.
+    let chain = suits_a_chain(3 * len.div_ceil(segment), run.size());
+    let work = |lane, segment| async move {
+        let partial = Partial::new(lane, reducer, segment);
+        if chain { along_a_chain(partial, own).await } else { by_doubling(partial, own).await }
+    };
+    run.pipeline(buffers, Window::of(segment), work).await
+}
+
+/// Scans one segment, with each rank passing the running value to the next.
+async fn along_a_chain(mut partial: Partial<'_>, own: Own) -> Step<Buffers> {
     let (lane, rank, ranks) = (partial.lane, partial.lane.run.rank(), partial.lane.run.size());
+    if rank > 0 && own == Own::Excluded {
+        let mut onward = lane.run.scratch(if rank + 1 < ranks { partial.value().len() } else { 0 });
+        let len = onward.len();
+        onward.copy_from_slice(&partial.value()[..len]);
+        partial.replace(rank - 1).await?;
+        if rank + 1 < ranks {
+            partial.reducer.combine(partial.value(), &mut onward);
+            lane.lend(rank + 1, &mut onward).await?;
+        }
+        lane.run.recycle(onward);
+        return Ok(partial.buffers);
+    }
+    if rank > 0 {
+        partial.absorb(rank - 1).await?;
+    }
+    if rank + 1 < ranks {
+        lane.lend(rank + 1, partial.value()).await?;
+    }
+    if own == Own::Included {
+        partial.settle();
+    }
+    Ok(partial.buffers)
+}
+
+/// Scans one segment, at distances that double.
+async fn by_doubling(mut partial: Partial<'_>, own: Own) -> Step<Buffers> {
+    let (lane, ranks) = (partial.lane, partial.lane.run.size());
     // An exclusive scan is an inclusive one over the ranks from 1, after each has taken the value of the rank below.
     let first = usize::from(own == Own::Excluded);
     if own == Own::Excluded {
@@ -115,19 +195,10 @@ async fn pass_on(mut partial: Partial<'_>, own: Own, chain: bool) -> Step<Buffer
         partial.overwrite().copy_from_slice(&below);
         lane.run.recycle(below);
     }
-    if chain {
-        if rank > first {
-            partial.absorb(rank - 1).await?;
-        }
-        if rank + 1 < ranks {
-            lane.lend(rank + 1, partial.value()).await?;
-        }
-    } else {
-        for distance in (0..).map(|power| 1 << power).take_while(|&distance| first + distance < ranks) {
-            if let Some(below) = shift(lane, &mut partial, distance, first).await? {
-                partial.reducer.combine(&below, partial.settle());
-                lane.run.recycle(below);
-            }
+    for distance in (0..).map(|power| 1 << power).take_while(|&distance| first + distance < ranks) {
+        if let Some(below) = shift(lane, &mut partial, distance, first).await? {
+            partial.reducer.combine(&below, partial.settle());
+            lane.run.recycle(below);
         }
     }
     partial.settle();

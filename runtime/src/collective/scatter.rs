@@ -75,19 +75,22 @@ impl Comm {
     }
 }
 
-async fn scatter(run: &Run, root: usize, input: Divided, mut output: Option<Block>) -> Step<(Block, Option<Block>)> {
-    if run.rank() != root {
+async fn scatter(
+    run: &Run,
+    root: usize,
+    mut input: Divided,
+    mut output: Option<Block>,
+) -> Step<(Block, Option<Block>)> {
+    let (outgoing, incoming) = if run.rank() == root {
+        let keep_own = |()| output.as_mut().map_or(Ok(()), |own| copy_own(&input.block[input.spans.of(root)], own));
+        run.require(input.check(run.size(), Access::Read).and_then(keep_own)).await?;
+        (Row::Divided(&mut input), Row::none())
+    } else {
         let own = run.require(output.as_mut().ok_or_else(|| invalid("only the root may pass no output"))).await?;
-        run.exchange(Row::default(), Row::one(root, own)).await?;
-        return Ok((input.block, output));
-    }
-    run.require(input.check(run.size(), Access::Read)).await?;
-    if let Some(output) = &mut output {
-        run.require(copy_own(&input.block[input.spans.of(root)], output)).await?;
-    }
-    let mut pieces = input.cut(run.size());
-    run.exchange(Row::all(&mut pieces.parts), Row::default()).await?;
-    Ok((pieces.join(), output))
+        (Row::none(), Row::one(root, own))
+    };
+    run.exchange(outgoing, incoming, run.size()).await?;
+    Ok((input.block, output))
 }
 
 async fn scatter_varying(run: &Run, root: usize, mut parts: Vec<Block>) -> Step<Block> {
@@ -95,12 +98,12 @@ async fn scatter_varying(run: &Run, root: usize, mut parts: Vec<Block>) -> Step<
         return receive_part(run, root).await;
     }
     run.require(one_each(&parts, run.size())).await?;
-    run.exchange(Row::all(&mut parts).loose(), Row::default()).await?;
+    run.exchange(Row::loose(0, &mut parts), Row::none(), run.size()).await?;
     Ok(mem::take(&mut parts[root]))
 }
 
 async fn receive_part(run: &Run, root: usize) -> Step<Block> {
-    let mut part = Block::default();
-    run.exchange(Row::default(), Row::one(root, &mut part).loose()).await?;
-    Ok(part)
+    let mut part = [Block::default()];
+    run.exchange(Row::none(), Row::loose(root, &mut part), run.size()).await?;
+    Ok(mem::take(&mut part[0]))
 }

@@ -151,6 +151,12 @@ impl Comm {
         Self { shared: self.shared.clone(), role: Role::Passive }
     }
 
+    /// The same communicator, for a routine.
+    #[inline]
+    pub(crate) fn for_routine(&self) -> Self {
+        Self { shared: self.shared.clone(), role: Role::Routine }
+    }
+
     #[inline]
     pub(crate) fn role(&self) -> Role {
         self.role
@@ -230,7 +236,7 @@ impl Comm {
     }
 
     #[inline(never)]
-    fn start_send(&self, call: &Call, to: usize, send: &mut Send<'_>) -> Option<RequestId> {
+    pub(crate) fn start_send(&self, call: &Call, to: usize, send: &mut Send<'_>) -> Option<RequestId> {
         match self.to_world(to) {
             Ok(to) => self.start(|node| node.send(*call, to, send)),
             Err(kind) => self.start_ended(call, kind.into()),
@@ -244,7 +250,7 @@ impl Comm {
     }
 
     #[inline(never)]
-    fn start_receive(&self, call: &Call, receive: &mut Receive) -> RequestId {
+    pub(crate) fn start_receive(&self, call: &Call, receive: &mut Receive) -> RequestId {
         self.driver().enter(self.role).receive(*call, self.context(), receive)
     }
 }

@@ -65,7 +65,7 @@ async fn agree(run: &Run, lane: Lane<'_>) -> Step<(u64, BTreeSet<u32>)> {
 
 /// A rank's next message, or `None` if it has failed.
 async fn hear(lane: Lane<'_>, from: usize) -> Step<Option<(u64, Vec<u32>)>> {
-    match lane.receive_new(from, 1).await {
+    match lane.receive_new(from).await {
         Ok((stamp, ranks)) => Ok(Some((stamp, pod_collect_to_vec(&ranks)))),
         Err(error) => match *error {
             ErrorKind::PeerFailed { rank, .. } if rank == lane.run.in_world(from) as usize => Ok(None),

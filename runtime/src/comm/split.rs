@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering;
 use bytemuck::{bytes_of, pod_read_unaligned};
 use twinrail_actors::{Call, tags};
 
-use crate::collective::collect;
 use crate::collective::engine::{Append, Run, Sends, Signature, Step, digest, invalid};
+use crate::collective::{Operand, collect};
 use crate::{Comm, Request};
 
 /// Sets the tags of [`Comm::subgroup`] apart from those of [`Comm::shrink`].
@@ -85,7 +85,7 @@ impl Comm {
                 ranks[1..].iter().for_each(|&rank| lane.send_copy(rank, stamp, bytes_of(&context), &mut sends));
                 return lane.finish(sends).await.map(|()| run.comm.derive(context, Some(members)));
             }
-            match lane.receive_new(leader, 1).await? {
+            match lane.receive_new(leader).await? {
                 (theirs, context) if theirs == stamp => {
                     Ok(run.comm.derive(pod_read_unaligned(&context), Some(members)))
                 }
@@ -136,7 +136,7 @@ fn enter(run: &Run, context: u64, members: Option<Arc<[u32]>>) -> Option<Comm> {
 async fn split(run: &Run, color: Option<u64>, key: i64) -> Step<Option<Comm>> {
     let context = new_context(run).await?;
     let own = [color.is_some().into(), color.unwrap_or(0), key as u64];
-    let all = collect(run, bytes_of(&own)).await?;
+    let all = collect(run, own.into_block()).await?;
     let members = color.map(|_| {
         let entries = all.chunks(size_of_val(&own)).map(pod_read_unaligned::<[u64; 3]>).enumerate();
         let alike = entries.filter(|(_, entry)| entry[..2] == own[..2]);

@@ -1,17 +1,17 @@
 //! Whoever waits, drives.
 //!
 //! A node has no thread. It sits behind one lock, and is run by the task that calls or waits (`waiting`). Each call
-//! renews a [`Lease`]; when that lapses, the process's `standby` thread runs the node instead. Wakers, and so the
-//! collectives in the `background`, run only once the lock is released.
+//! renews a [`Lease`]; when that lapses, the process's `standby` thread runs the node instead. Wakers, and the
+//! collectives that are `routines`, run only once the lock is released.
 
 #[cfg_attr(not(target_os = "linux"), path = "portable_alarm.rs")]
 mod alarm;
-mod background;
 mod lease;
 #[cfg(test)]
 mod lease_model;
 mod pacing;
 mod posted;
+mod routines;
 mod standby;
 mod waiting;
 
@@ -22,13 +22,14 @@ use std::task::{Wake, Waker};
 use std::time::Duration;
 use std::{hint, thread};
 
-pub use background::Request;
 use futures::future::BoxFuture;
 use futures::task::AtomicWaker;
 use lease::{Enrolment, Lease};
 use pacing::Spin;
 pub use posted::block_on;
 pub(crate) use posted::{Posted, request};
+pub use routines::Request;
+use routines::Routines;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 pub(crate) use standby::Standby;
 use twinrail_actors::{Clock, Deferred, ErrorKind, Node, Notice, RequestId, Time};
@@ -58,10 +59,19 @@ pub(crate) trait Overseer: Send + Sync {
 pub(crate) enum Mode {
     /// Its media name descriptors, which the standby watches.
     Process(polling::Poller),
+    /// It is a task with a thread to itself, which polls as a process does. While it sleeps, [`Driver::bell`] rings.
+    Thread,
     /// Its inbox rings [`Driver::bell`]. The job's ranks are known to stay on so many threads.
     Task { inboxes: Inboxes, threads: usize },
     /// It does not: a simulator runs it, and its requests only wait.
     Manual,
+}
+
+impl Mode {
+    /// Whether a waiter polls the media for a while before it sleeps.
+    fn polls(&self) -> bool {
+        matches!(self, Self::Process(_) | Self::Thread)
+    }
 }
 
 /// Whether a caller takes on the running of the node.
@@ -72,6 +82,8 @@ pub(crate) enum Role {
     Active,
     /// Background work, which must not keep the standby away.
     Passive,
+    /// The same, in a routine.
+    Routine,
 }
 
 pub(crate) struct Driver {
@@ -79,7 +91,7 @@ pub(crate) struct Driver {
     state: SpinMutex<State>,
     /// The threads that wait for the lock, to which a spinning waiter gives way.
     contenders: AtomicU32,
-    /// In [`Mode::Task`], the waiter that an arrival wakes.
+    /// Among tasks, the waiter that an arrival wakes.
     waiter: AtomicWaker,
     enrolment: Enrolment,
     mode: Mode,
@@ -103,32 +115,27 @@ struct State {
     yielding: u32,
     /// The earliest deadline that the standby knows of.
     published: Time,
-    /// The operations in the background, and the request that waits for there to be none.
-    background: usize,
-    quiet: Vec<RequestId>,
+    routines: Routines,
 }
 
 impl Driver {
     pub fn new(node: Node, mode: Mode, overseer: Arc<dyn Overseer>) -> Arc<Self> {
         let (settings, identity) = (node.settings().clone(), node.identity());
         let (rank, size) = (identity.rank as usize, identity.size as usize);
-        let state = State {
-            spin: Spin::new(&mode, !node.card().rails.is_empty()),
+        let state = |me: &Weak<Self>, mode: &Mode| State {
+            spin: Spin::new(me.clone(), mode, !node.card().rails.is_empty()),
             node,
             lease: Lease::Idle,
             baton: None,
             yielding: 0,
             published: Time::NEVER,
-            background: 0,
-            quiet: Vec::new(),
+            routines: Routines::default(),
         };
-        let (state, contenders, waiter, enrolment) =
-            (SpinMutex::new(state), 0.into(), AtomicWaker::new(), Enrolment::default());
         Arc::new_cyclic(|me| Self {
-            state,
-            contenders,
-            waiter,
-            enrolment,
+            state: SpinMutex::new(state(me, &mode)),
+            contenders: 0.into(),
+            waiter: AtomicWaker::new(),
+            enrolment: Enrolment::default(),
             mode,
             me: me.clone(),
             overseer,
@@ -184,8 +191,8 @@ impl Driver {
     fn renew(&self, state: &mut State, role: Role) {
         match (&self.mode, role) {
             (Mode::Manual, _) => return,
-            (_, Role::Passive) if state.lease != Lease::Idle => return,
-            (_, Role::Passive) => state.lease = Lease::Released,
+            (_, Role::Passive | Role::Routine) if state.lease != Lease::Idle => return,
+            (_, Role::Passive | Role::Routine) => state.lease = Lease::Released,
             (_, Role::Active) => {
                 // A program that keeps calling and never waits holds the lease, so it must do the standby's work.
                 if state.spin.renewed_without_turns() {
@@ -203,6 +210,12 @@ impl Driver {
         if self.enrolment.join() {
             Standby::get().enrol(self.me.clone());
         }
+    }
+
+    /// Whether the job's ranks are tasks of this process.
+    #[inline]
+    pub fn is_task(&self) -> bool {
+        matches!(self.mode, Mode::Thread | Mode::Task { .. })
     }
 
     /// The threads among which the job's ranks are divided in blocks, or 1.
@@ -244,7 +257,7 @@ impl Entered<'_> {
     #[inline(always)]
     fn unlock(&mut self) {
         if self.state.as_ref().is_some_and(|state| state.node.has_deferred()) {
-            self.unlock_and_run_deferred();
+            self.run_deferred();
         }
         self.state = None;
     }
@@ -257,13 +270,36 @@ impl Entered<'_> {
         self.state = Some(self.driver.guard());
     }
 
+    /// Runs the deferred work, and holds the lock afterwards.
+    #[inline]
+    fn catch_up(&mut self) {
+        self.run_deferred();
+        if self.state.is_none() {
+            self.state = Some(self.driver.guard());
+        }
+    }
+
+    /// It may leave the node locked or unlocked.
     #[inline(never)]
-    fn unlock_and_run_deferred(&mut self) {
-        let Deferred { wakers, garbage, notices } = self.take_deferred();
+    fn run_deferred(&mut self) {
+        while let Some(deferred) = self.state.as_mut().and_then(|state| state.node.next_deferred()) {
+            let overseer = &self.driver.overseer;
+            match deferred {
+                Deferred::Drop(garbage) => self.aside(|| drop(garbage)),
+                Deferred::Tell(notices) => self.aside(|| notices.into_iter().for_each(|it| overseer.notice(it))),
+                Deferred::Wake(waker) => self.aside(|| waker.wake()),
+                Deferred::Resume(routine) => self.run_routine(routine),
+            }
+        }
+    }
+
+    /// Runs `act` without the lock, and takes that again only if more has been deferred.
+    #[inline]
+    fn aside(&mut self, act: impl FnOnce()) {
+        let more = self.has_deferred();
         self.state = None;
-        drop(garbage);
-        notices.into_iter().for_each(|notice| self.driver.overseer.notice(notice));
-        wakers.into_iter().for_each(Waker::wake);
+        act();
+        self.state = more.then(|| self.driver.guard());
     }
 }
 

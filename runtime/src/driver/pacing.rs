@@ -1,12 +1,13 @@
 //! How a waiter spends its time: polling, giving its core to others, or sleeping.
 
+use std::sync::Weak;
 use std::time::Duration;
 
 use twinrail_actors::{Clock, Node, Time};
 use twinrail_transports::Sweep;
 
-use super::Mode;
 use super::standby::{Standby, TICK};
+use super::{Driver, Mode};
 use crate::launch::variable;
 
 /// One turn in so many also looks at quiet inputs.
@@ -38,9 +39,10 @@ pub(super) enum Pause {
 }
 
 pub(super) struct Spin {
+    driver: Weak<Driver>,
     turns: u32,
     turns_at_renewal: u32,
-    /// When a turn next looks everywhere and puts the standby's tick off; never, in a task.
+    /// When a turn next looks everywhere and puts the standby's tick off; never, if it does not poll.
     chores_at: Time,
     /// By how many ticks it does so next.
     stretch: u32,
@@ -65,13 +67,14 @@ pub(super) fn ranks_to_a_core() -> Option<u32> {
 
 impl Spin {
     /// On a `network`, each turn is a system call.
-    pub fn new(mode: &Mode, network: bool) -> Self {
+    pub fn new(driver: Weak<Driver>, mode: &Mode, network: bool) -> Self {
         let (first_burst, process) = (if network { 8 } else { 256 }, matches!(mode, Mode::Process(_)));
         let sharing = process.then(ranks_to_a_core).flatten().unwrap_or(1);
         Self {
+            driver,
             turns: 0,
             turns_at_renewal: 0,
-            chores_at: if process { Time(0) } else { Time::NEVER },
+            chores_at: if mode.polls() { Time(0) } else { Time::NEVER },
             stretch: sharing,
             first_burst,
             burst: first_burst,
@@ -107,7 +110,7 @@ impl Spin {
             let tick = TICK * self.stretch;
             (self.chores_at, self.stretch) =
                 (now + (tick - TICK / 4), (self.stretch + 1).min(BUSY_STRETCH).max(self.sharing));
-            Standby::get().put_off_tick(now + tick);
+            Standby::get().put_off_tick(&self.driver, now + tick);
         }
         let progressed = node.turn(if chores { Sweep::All } else { Sweep::Quiet });
         node.expire(now);

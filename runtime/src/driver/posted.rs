@@ -1,22 +1,24 @@
 //! A request in the node, as a future: what every public request type is made of.
 
+use std::borrow::Borrow;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
-use twinrail_actors::{Call, ErrorKind, Node, Outcome, RequestId};
+use twinrail_actors::{Call, ErrorKind, Node, Outcome, RequestId, Summary};
 use twinrail_transports::memory::Data;
 
-use super::Role;
-use crate::{Comm, Error, Result, Status};
+use super::{Entered, Role};
+use crate::{Comm, Error, Result};
 
 /// Dropping it abandons the request: a send goes on, and a receive's message waits for another receive.
 ///
-/// Its outcome stays in the node until it is taken, so that this is a few plain words and cheap to move.
-pub(crate) struct Posted {
+/// Its outcome stays in the node until it is taken, so that this is a few plain words and cheap to move. A routine
+/// only borrows the communicator, which spares it counting references.
+pub(crate) struct Posted<C: Borrow<Comm> = Comm> {
     /// `None` for a send that completed as it was posted, which needs nothing more from anyone.
-    comm: Option<Comm>,
+    comm: Option<C>,
     call: Call,
     /// `None` for such a send, and once the outcome has been taken.
     id: Option<RequestId>,
@@ -61,10 +63,19 @@ impl Posted {
     pub fn ready(comm: &Comm, call: Call, outcome: Outcome) -> Self {
         Self::new(comm, call, comm.start_ended(&call, outcome))
     }
+}
 
+impl<'a> Posted<&'a Comm> {
+    #[inline(always)]
+    pub fn borrowing(comm: &'a Comm, call: Call, id: Option<RequestId>) -> Self {
+        Self { comm: id.map(|_| comm), call, id, spins: 0 }
+    }
+}
+
+impl<C: Borrow<Comm>> Posted<C> {
     #[inline]
     pub fn comm(&self) -> &Comm {
-        self.comm.as_ref().expect("only a successful send has no communicator")
+        self.comm.as_ref().map(C::borrow).expect("only a successful send has no communicator")
     }
 
     /// Whether it is a send that succeeded as it was posted, and has nothing to give back.
@@ -75,28 +86,46 @@ impl Posted {
 
     #[inline(always)]
     pub fn poll_outcome(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
-        let Some(comm) = &self.comm else { return Poll::Ready(Outcome::Sent(None)) };
+        self.poll_outcome_and(cx, |_| {})
+    }
+
+    /// The same, and runs `ended` under the lock that it takes the outcome with.
+    #[inline(always)]
+    pub(super) fn poll_outcome_and(
+        &mut self,
+        cx: &mut Context<'_>,
+        ended: impl FnOnce(&mut Entered<'_>),
+    ) -> Poll<Outcome> {
+        let Some(comm) = self.comm.as_ref().map(C::borrow) else { return Poll::Ready(Outcome::Sent(None)) };
         let id = self.id.expect("a request gives its result once");
         let mut entered = comm.driver().enter(comm.role());
         if !entered.poll(id, comm.role(), &mut self.spins, cx.waker()) {
             return Poll::Pending;
         }
         self.id = None;
+        ended(&mut entered);
         Poll::Ready(entered.take(id).expect("the request has completed"))
     }
 
-    /// Waits for a receive, and moves the data that holds its message to `into`, which is empty. Any other outcome is
-    /// left for [`Posted::poll_outcome`].
+    /// Waits for a receive, moves the data that holds its message to `into`, which is empty, and reads its summary. Any
+    /// other outcome is left for [`Posted::poll_outcome`].
     #[inline(always)]
-    pub fn poll_received(&mut self, cx: &mut Context<'_>, into: &mut Data) -> Poll<Option<Status>> {
-        let (Some(id), Some(comm)) = (self.id, &self.comm) else { return Poll::Ready(None) };
+    pub fn poll_received<R>(
+        &mut self,
+        cx: &mut Context<'_>,
+        into: &mut Data,
+        read: impl FnOnce(&Comm, &Summary) -> R,
+    ) -> Poll<Option<R>> {
+        let (Some(id), Some(comm)) = (self.id, self.comm.as_ref().map(C::borrow)) else { return Poll::Ready(None) };
         let mut entered = comm.driver().enter(comm.role());
         if !entered.poll(id, comm.role(), &mut self.spins, cx.waker()) {
             return Poll::Pending;
         }
-        Poll::Ready(entered.take_received(id, into, |summary| comm.status(summary)).inspect(|_| self.id = None))
+        Poll::Ready(entered.take_received(id, into, |summary| read(comm, summary)).inspect(|_| self.id = None))
     }
+}
 
+impl Posted {
     /// Waits for the request to end but leaves its outcome, so that a receive which is then dropped loses no message.
     pub fn poll_ended(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         if let (Some(id), Some(comm)) = (self.id, &self.comm)
@@ -156,7 +185,7 @@ impl Posted {
     }
 }
 
-impl Future for Posted {
+impl<C: Borrow<Comm> + Unpin> Future for Posted<C> {
     type Output = Outcome;
 
     #[inline]
@@ -165,10 +194,10 @@ impl Future for Posted {
     }
 }
 
-impl Drop for Posted {
+impl<C: Borrow<Comm>> Drop for Posted<C> {
     #[inline]
     fn drop(&mut self) {
-        if let (Some(id), Some(comm)) = (self.id, &self.comm) {
+        if let (Some(id), Some(comm)) = (self.id, self.comm.as_ref().map(C::borrow)) {
             comm.driver().abandon(id, comm.role());
         }
     }

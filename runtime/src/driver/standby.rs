@@ -59,11 +59,11 @@ pub(crate) struct Standby {
 }
 
 struct Duties {
-    /// The nodes to visit at the next tick, and when that is.
-    roster: Vec<Weak<Driver>>,
+    /// The nodes to visit at the next tick, each with the time for which its waiter has put that off, and when it is.
+    roster: Vec<(Weak<Driver>, Time)>,
     tick_at: Time,
     /// Empty. It trades places with the roster, so that a tick allocates nothing.
-    spare_roster: Vec<Weak<Driver>>,
+    spare_roster: Vec<(Weak<Driver>, Time)>,
     /// The key's second part only makes it unique.
     deadlines: BTreeMap<(Time, usize), Weak<Driver>>,
     /// When the alarm is set to ring. While it rings, the start of time, since it is set again afterwards.
@@ -77,17 +77,20 @@ impl Standby {
 
     pub(super) fn enrol(&self, driver: Weak<Driver>) {
         let mut duties = self.duties.lock();
-        duties.roster.push(driver);
+        duties.roster.push((driver, Time(0)));
         if duties.tick_at == Time::NEVER {
             duties.tick_at = Clock::Real.now() + self.tick;
             self.advance_alarm(&mut duties);
         }
     }
 
-    /// The only leased node is being run, so the next tick can wait until `time`. A tick takes a busy rank's core for several microseconds.
-    pub(super) fn put_off_tick(&self, time: Time) {
-        if let Some(mut duties) = self.duties.try_lock().filter(|it| it.roster.len() == 1 && it.alarm_at > Time(0)) {
-            duties.tick_at = time;
+    /// A node is being run, and needs no tick until `time`. A tick takes a busy rank's core for several microseconds, so
+    /// it waits if every leased node says so.
+    pub(super) fn put_off_tick(&self, driver: &Weak<Driver>, time: Time) {
+        let Some(mut duties) = self.duties.try_lock().filter(|duties| duties.alarm_at > Time(0)) else { return };
+        duties.roster.iter_mut().filter(|(other, _)| other.ptr_eq(driver)).for_each(|(_, until)| *until = time);
+        if let Some(earliest) = duties.roster.iter().map(|&(_, until)| until).min().filter(|&it| it > duties.tick_at) {
+            duties.tick_at = earliest;
             self.set_alarm(&mut duties);
         }
     }
@@ -137,7 +140,7 @@ impl Standby {
             let Duties { roster, spare_roster, .. } = &mut *self.duties.lock();
             mem::replace(roster, mem::take(spare_roster))
         };
-        roster.retain(|driver| {
+        roster.retain(|(driver, _)| {
             let Some(driver) = driver.upgrade() else { return false };
             let Some(mut state) = driver.state.try_lock() else { return true };
             if state.yielding > 0 || !state.lease.lapse() {
@@ -188,7 +191,7 @@ impl Driver {
 
     /// Runs the node until it has nothing to do or the program takes it back. Returns `true` if time ran out first.
     fn serve<'a>(&'a self, mut entered: Entered<'a>) -> bool {
-        let linger = if matches!(self.mode, Mode::Process(_)) { LINGER } else { Duration::ZERO };
+        let linger = if self.mode.polls() { LINGER } else { Duration::ZERO };
         let (start, mut busy_until, mut sweep) = (Clock::Real.now(), Time::default(), Sweep::All);
         entered.state().lease = Lease::Serving;
         loop {

@@ -16,6 +16,9 @@ use super::{Driver, Entered, Lease, Mode, Role, State};
 
 /// The turns that may bring something, though not the awaited thing, before the executor gets its thread back.
 const FRUITFUL_TURNS: u32 = 32;
+/// The times that a waiter gives its core up before the executor gets its thread back. After a switch the processor
+/// has forgotten the way through the program's futures, and going out and in again takes as long as the switch.
+const YIELDS: u32 = 4;
 /// A waiter that will be polled again needs no waker. It leaves one after this many polls, so that reports show it.
 const UNLISTED_SPINS: u8 = 16;
 /// Awaiting a send flushes it, but after this many in a row the program is streaming and the sends may share packets.
@@ -26,6 +29,10 @@ impl Entered<'_> {
     /// of how often in a row it has asked to be polled again.
     #[inline(always)]
     pub(super) fn poll(&mut self, id: RequestId, role: Role, spins: &mut u8, waker: &Waker) -> bool {
+        if role == Role::Routine && !self.is_done(id) {
+            self.wait_in_routine(id);
+            return false;
+        }
         let done = self.is_done(id) || self.drive(id, role, spins, waker);
         if done {
             self.state().end_wait(id);
@@ -45,28 +52,33 @@ impl Entered<'_> {
             return false;
         }
         self.state().baton = Some(id);
-        let mut fruitful = false;
-        for _ in 0..FRUITFUL_TURNS {
-            fruitful = self.burst(id);
+        if spun >= UNLISTED_SPINS {
+            self.wait(id, waker, true);
+        }
+        let (mut turns, mut yields) = (0, 0);
+        while turns < FRUITFUL_TURNS && yields <= YIELDS {
+            let fruitful = self.burst(id);
             if self.has_deferred() && !self.is_done(id) {
                 // A collective takes its next step here.
-                self.unlocked(|| {});
+                self.catch_up();
             }
             if self.is_done(id) {
                 return true;
             }
-            if !fruitful {
-                break;
+            if fruitful {
+                turns += 1;
+                continue;
+            }
+            match self.pause(id, waker) {
+                Pause::None => break,
+                Pause::Yield if self.is_done(id) => return true,
+                Pause::Yield => yields += 1,
+                Pause::Sleep => return false,
             }
         }
-        if spun >= UNLISTED_SPINS {
-            self.wait(id, waker, true);
-        }
-        if fruitful || self.pause(id, waker) {
-            *spins = spun.saturating_add(1);
-            self.unlock();
-            waker.wake_by_ref();
-        }
+        *spins = spun.saturating_add(1);
+        self.unlock();
+        waker.wake_by_ref();
         false
     }
 
@@ -89,28 +101,39 @@ impl Entered<'_> {
         false
     }
 
-    /// Nothing has come. Returns `true` if the waiter should poll again, and `false` if it will be woken.
-    fn pause(&mut self, id: RequestId, waker: &Waker) -> bool {
+    /// Nothing has come. Returns what the waiter has done about that; after [`Pause::Sleep`] it will be woken.
+    fn pause(&mut self, id: RequestId, waker: &Waker) -> Pause {
         let (driver, state) = (self.driver, self.state());
         if let Mode::Task { inboxes, .. } = &driver.mode {
             self.wait(id, waker, true);
             self.unlock();
             driver.waiter.register(waker);
-            return inboxes.has_mail(driver.rank as u32);
+            return if inboxes.has_mail(driver.rank as u32) { Pause::None } else { Pause::Sleep };
         }
         let now = Clock::Real.now();
         match state.spin.pause(driver.settings.spin, now) {
-            Pause::None if driver.contenders.load(Ordering::Relaxed) == 0 => {}
-            Pause::None | Pause::Yield => self.offer_core(now),
-            Pause::Sleep if driver.park(&mut state.node) => {
-                state.node.wait(id, waker, true);
-                state.lease = Lease::Released;
-                driver.enrol();
-                return false;
+            Pause::None if driver.contenders.load(Ordering::Relaxed) == 0 => Pause::None,
+            Pause::None | Pause::Yield => {
+                self.offer_core(now);
+                Pause::Yield
             }
-            Pause::Sleep => _ = state.node.turn(Sweep::All),
+            Pause::Sleep => self.fall_asleep(id, waker),
         }
-        true
+    }
+
+    fn fall_asleep(&mut self, id: RequestId, waker: &Waker) -> Pause {
+        let driver = self.driver;
+        if matches!(driver.mode, Mode::Thread) {
+            self.unlocked(|| driver.waiter.register(waker));
+        }
+        if self.is_done(id) || !driver.park(self) {
+            self.turn(Sweep::All);
+            return Pause::None;
+        }
+        self.wait(id, waker, true);
+        self.state().lease = Lease::Released;
+        driver.enrol();
+        Pause::Sleep
     }
 
     fn offer_core(&mut self, now: Time) {
@@ -144,7 +167,7 @@ impl Driver {
         }
         let mut entered = self.enter(Role::Active);
         let State { node, spin, .. } = entered.state();
-        if !spin.turn(node) && matches!(self.mode, Mode::Process(_)) {
+        if !spin.turn(node) && self.mode.polls() {
             let now = Clock::Real.now();
             if spin.pause(std::time::Duration::MAX, now) == Pause::Yield {
                 entered.offer_core(now);
@@ -155,7 +178,7 @@ impl Driver {
     /// The program will not call for a while, so the standby need not wait for its lease to lapse.
     pub fn hand_over(&self) {
         let mut entered = self.enter(Role::Passive);
-        if matches!(self.mode, Mode::Process(_)) {
+        if self.mode.polls() {
             self.park(&mut entered);
             entered.state().lease = Lease::Released;
             self.enrol();

@@ -26,6 +26,11 @@ pub(super) fn count(ranks: usize) -> usize {
     cores().min(ranks)
 }
 
+/// Whether the ranks poll rings for themselves, instead of their threads waiting for wakes.
+pub(super) fn has_a_thread_each(ranks: usize, threads: usize) -> bool {
+    cfg!(target_os = "linux") && ranks == threads && ranks > 1
+}
+
 /// The first of a thread's ranks, which are consecutive.
 pub(crate) fn first_rank(thread: usize, threads: usize, ranks: usize) -> usize {
     thread * ranks / threads

@@ -14,7 +14,7 @@ impl Comm {
     pub fn finalize(&self) -> impl Future<Output = Result<()>> + Send + use<> {
         let (comm, call) = (self.clone(), Call::here("finalize"));
         async move {
-            match comm.background_ends(call).await {
+            match comm.routines_end(call).await {
                 Err(error) if *error.kind() == ErrorKind::Finalized => return Ok(()),
                 other => other?,
             }

@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use actix_rt::{Arbiter, System};
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
@@ -10,6 +11,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::task::JoinSet;
 use twinrail_actors::{Clock, ErrorKind, Failure, Identity, Node, Notice};
+use twinrail_transports::Medium;
 use twinrail_transports::in_process::Inboxes;
 
 use super::{Ending, cause_of_failure, crew, first_rank, live, resume_panic};
@@ -93,15 +95,27 @@ impl Drop for TaskJob {
 
 fn worlds(settings: &Arc<Settings>, owns_process: bool) -> Result<(Vec<Comm>, Arc<Ranks>)> {
     let (size, ranks) = (settings.ranks, Arc::new(Ranks { drivers: OnceLock::new(), owns_process }));
-    let (inboxes, threads) = (Inboxes::new(size as usize), if owns_process { crew::count(size as usize) } else { 1 });
-    let world = |rank| {
+    let threads = if owns_process { crew::count(size as usize) } else { 1 };
+    let driver = |rank, medium: Box<dyn Medium>, mode| {
         let identity = Identity { rank, size, job: 0, key: [0; 16], host: String::new(), one_host: true };
-        let node = Node::new(identity, settings.clone(), Clock::Real, vec![Box::new(inboxes.medium(rank))]);
-        let driver = Driver::new(node, Mode::Task { inboxes: inboxes.clone(), threads }, ranks.clone());
-        inboxes.set_bell(rank, driver.bell());
-        Comm::world(driver)
+        Driver::new(Node::new(identity, settings.clone(), Clock::Real, vec![medium]), mode, ranks.clone())
     };
-    let worlds: Vec<Comm> = (0..size).map(world).collect();
+    let drivers: Vec<_> = match crew::has_a_thread_each(size as usize, threads) {
+        #[cfg(target_os = "linux")]
+        true => {
+            let doors = twinrail_transports::shared_memory::Threads::new(threads);
+            let doors = doors.map_err(|error| ErrorKind::Broken(format!("cannot start the ranks: {error}").into()))?;
+            let drivers = (0..size).map(|rank| driver(rank, Box::new(doors.medium(rank)), Mode::Thread));
+            drivers.inspect(|driver| doors.set_bell(driver.rank as u32, driver.bell())).collect()
+        }
+        _ => {
+            let inboxes = Inboxes::new(size as usize);
+            let mode = || Mode::Task { inboxes: inboxes.clone(), threads };
+            let drivers = (0..size).map(|rank| driver(rank, Box::new(inboxes.medium(rank)), mode()));
+            drivers.inspect(|driver| inboxes.set_bell(driver.rank as u32, driver.bell())).collect()
+        }
+    };
+    let worlds: Vec<Comm> = drivers.into_iter().map(Comm::world).collect();
     ranks.drivers.get_or_init(|| worlds.iter().map(|world| Arc::downgrade(world.driver())).collect());
     observe::start(&worlds, Habitat::Tasks)?;
     Ok((worlds, ranks))
@@ -189,7 +203,8 @@ where
 {
     let (job, (report, endings)) = (TaskJob::new(&settings, true)?, unbounded());
     let (system, size) = (System::new(), job.worlds.len());
-    let (threads, spin, keep_going) = (crew::count(size), settings.spin, settings.keep_going);
+    let (threads, keep_going) = (crew::count(size), settings.keep_going);
+    let spin = if crew::has_a_thread_each(size, threads) { Duration::ZERO } else { settings.spin };
     let start = |thread: usize| {
         let worlds = job.worlds[first_rank(thread, threads, size)..first_rank(thread + 1, threads, size)].to_vec();
         let (arbiter, rank, report) = (Arbiter::new(), rank.clone(), report.clone());

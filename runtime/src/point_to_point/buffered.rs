@@ -70,7 +70,7 @@ impl Comm {
                 payload => send(payload),
             })
         };
-        buffer.lend(hold).0
+        buffer.lend(true, hold).0
     }
 }
 

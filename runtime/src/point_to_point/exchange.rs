@@ -57,7 +57,11 @@ impl Comm {
     /// Sends nothing if the call names a source that does not exist.
     fn send_half<S: SendBuffer>(&self, call: Call, to: Destination, tag: u32, buffer: S, from: Source) -> Posted {
         let to = if matches!(from, Source::Rank(from) if from >= self.size()) { Destination::NoRank } else { to };
-        buffer.lend(|payload| self.send_payload(call, to, tag, Element::of::<S::Element>().name, payload, false)).0
+        buffer
+            .lend(self.driver().is_task(), |payload| {
+                self.send_payload(call, to, tag, Element::of::<S::Element>().name, payload, false)
+            })
+            .0
     }
 }
 

@@ -105,7 +105,7 @@ fn poll_data(posted: &mut Posted, cx: &mut Context<'_>) -> Poll<Result<Cancellat
 /// Waits for a receive, and moves the data that holds its message to `into`.
 #[inline(always)]
 pub(super) fn poll_message(posted: &mut Posted, cx: &mut Context<'_>, into: &mut Data) -> Poll<Result<Status>> {
-    match ready!(posted.poll_received(cx, into)) {
+    match ready!(posted.poll_received(cx, into, Comm::status)) {
         Some(status) => Poll::Ready(Ok(status)),
         None => poll_failure(posted, cx).map(Err),
     }

@@ -52,7 +52,7 @@ impl Comm {
         self.send_as(Call::here("send_ready"), to.into(), tag, buffer, false)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send_as<B: SendBuffer>(
         &self,
         call: Call,
@@ -62,7 +62,8 @@ impl Comm {
         synchronous: bool,
     ) -> SendRequest<B::Returned> {
         let element = Element::of::<B::Element>().name;
-        let (posted, returned) = buffer.lend(|payload| self.send_payload(call, to, tag, element, payload, synchronous));
+        let post = |payload: Payload<'_>| self.send_payload(call, to, tag, element, payload, synchronous);
+        let (posted, returned) = buffer.lend(self.driver().is_task(), post);
         SendRequest::new(posted, returned)
     }
 

@@ -22,7 +22,9 @@ async fn data_of_many_segments_matches_too() {
     for size in [1, 2, 3] {
         ranks(size, move |world| async move { check_all(&world, 1, &[100_003]).await }).await;
     }
-    for (size, len, root, commutative) in [(2, 50_000, 1, false), (6, 60_000, 4, false), (7, 12_000, 2, true)] {
+    for (size, len, root, commutative) in
+        [(2, 50_000, 1, false), (6, 60_000, 4, false), (7, 12_000, 2, true), (7, 40_000, 2, true)]
+    {
         let case = Case { len, root, commutative, seed: 2 };
         ranks(size, move |world| async move { case.check_reductions(&world).await }).await;
     }
@@ -34,7 +36,7 @@ async fn data_of_many_segments_matches_too() {
 
 #[tokio::test]
 async fn so_do_more_ranks_than_one_level_of_the_tree_holds() {
-    ranks(70, |world| async move { check_all(&world, 4, &[3, 200]).await }).await;
+    ranks(70, |world| async move { check_all(&world, 4, &[3, 200, 1000]).await }).await;
 }
 
 #[tokio::test]
@@ -110,6 +112,24 @@ async fn collectives_in_flight_are_awaited_in_any_order_or_not_at_all() {
         requests.truncate(40);
         for (index, request) in requests {
             assert!(request.await?.iter().all(|&total| total == 5 * index));
+        }
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn very_many_collectives_can_all_go_on_at_once() {
+    ranks(2, |world| async move {
+        if world.rank() == 1 {
+            world.recv::<u8>(0, 0).await?;
+        }
+        let requests: Vec<_> = (0..20_000).map(|index: u32| world.all_reduce(index, op::Sum)).collect();
+        if world.rank() == 0 {
+            world.send(1, 0, [0u8]).await?;
+        }
+        for (index, request) in (0..).zip(requests) {
+            assert_eq!(request.await?, 2 * index);
         }
         Ok(())
     })

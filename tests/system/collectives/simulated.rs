@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use twinrail::simulation::Fault;
 use twinrail::{Comm, ErrorKind, Job, Result, op};
-use twinrail_tests::collectives::check_all;
+use twinrail_tests::collectives::{Case, check_all};
 
 use super::communicators::members;
 
@@ -15,6 +15,21 @@ fn every_collective_is_right_on_several_hosts_over_a_bad_network() {
         let job = Job::builder().ranks(size).seed(size as u64).hosts(hosts).faults(Fault::messy());
         let report = job.run(|world: Comm| async move { check_all(&world, 5, &[0, 2, 40, 700, 15_000]).await });
         assert!(report.network.lost > 0 && report.network.corrupted > 0);
+        report.into_result().unwrap();
+    }
+}
+
+#[test]
+fn what_follows_the_route_of_the_sweep_is_right_from_every_root() {
+    for (size, hosts) in [(3, 1), (3, 2), (7, 2), (9, 4), (11, 7), (19, 1)] {
+        let report = Job::builder().ranks(size).seed(1).hosts(hosts).run(move |world: Comm| async move {
+            for root in 0..size {
+                let case = Case { len: 5, root, commutative: root % 2 == 0, seed: root as u64 };
+                case.check(&world).await?;
+                Case { len: 4000, ..case }.check_broadcasts(&world).await?;
+            }
+            Result::<()>::Ok(())
+        });
         report.into_result().unwrap();
     }
 }

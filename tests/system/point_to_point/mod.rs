@@ -43,6 +43,12 @@ fn every_case_on_tasks_of_several_threads() {
     on_tasks(tokio::runtime::Builder::new_multi_thread().worker_threads(3));
 }
 
+/// Two ranks have a thread each, and so poll rings, on any machine with two cores.
+#[test]
+fn every_case_on_the_threads_of_run() {
+    every_case(|case| Job::builder().ranks(case.ranks).run(case.program));
+}
+
 /// Returns how many packets were resent.
 fn simulated(network: impl Fn(Simulation) -> Simulation) -> u64 {
     let resends = AtomicU64::new(0);

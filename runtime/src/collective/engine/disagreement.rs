@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use futures::FutureExt;
+use futures::future::{self, BoxFuture, Either};
 use serde::{Deserialize, Serialize};
 use twinrail_transports::memory::Block;
 
-use super::sweep::{DISAGREED, Fold, Share};
+use super::sweep::{Fold, IMPARTIAL, Share};
 use super::{Append, Run, Step};
 use crate::ErrorKind;
 
@@ -66,35 +68,39 @@ impl Run {
     /// Passes on what was made of this rank's arguments. If that is an error, the other ranks get one too.
     ///
     /// It takes the place of a sweep, so it must come before one.
-    pub async fn require<T>(&self, checked: Step<T>) -> Step<T> {
+    #[inline]
+    pub fn require<T>(&self, checked: Step<T>) -> impl Future<Output = Step<T>> {
         match checked {
-            Ok(value) => Ok(value),
-            Err(problem) => Err(Box::pin(self.refuse(problem)).await),
+            Ok(value) => Either::Left(future::ok(value)),
+            Err(problem) => Either::Right(self.refuse(problem).map(Err)),
         }
     }
 
-    async fn refuse(&self, problem: Box<ErrorKind>) -> Box<ErrorKind> {
-        if self.sweep_along(&self.placement().route, DISAGREED, &[], &Append).await.is_ok() {
-            self.explain_disagreement(Some(&problem)).await;
-        }
-        problem
+    #[cold]
+    fn refuse(&self, problem: Box<ErrorKind>) -> BoxFuture<'_, Box<ErrorKind>> {
+        Box::pin(async {
+            _ = self.sweep_along(&self.placement().route, Err(&problem), &[], &Append).await;
+            problem
+        })
     }
 
     /// Sweeps again, to collect every rank's call.
-    pub(super) async fn explain_disagreement(&self, problem: Option<&ErrorKind>) -> Box<ErrorKind> {
+    #[cold]
+    pub(super) fn explain_disagreement(&self, problem: Option<&ErrorKind>) -> BoxFuture<'_, Box<ErrorKind>> {
         let call = match problem {
             Some(problem) => format!("{} with a bad argument ({problem})", self.signature),
             None => self.signature.to_string(),
         };
         let place = format!("{}:{}", self.call.location.file(), self.call.location.line());
         let own = encode(&[Party { call, place, ranks: vec![self.rank()], count: 1 }]);
-        match self.sweep_along(&self.placement().route, !DISAGREED, &own, &Census).await {
-            Ok(all) => {
-                let parties = decode(all.as_deref().unwrap_or_default());
-                let calls = parties.iter().map(Party::to_string).collect::<Vec<_>>().join("; ");
-                Box::new(ErrorKind::CollectiveMismatch { number: self.number, calls: calls.into() })
+        Box::pin(async move {
+            match self.sweep_along(&self.placement().route, Ok(IMPARTIAL), &own, &Census).await {
+                Ok(all) => {
+                    let calls = decode(&all).iter().map(Party::to_string).collect::<Vec<_>>().join("; ");
+                    Box::new(ErrorKind::CollectiveMismatch { number: self.number, calls: calls.into() })
+                }
+                Err(failure) => failure,
             }
-            Err(failure) => failure,
-        }
+        })
     }
 }

@@ -1,14 +1,14 @@
 //! A collective's sends and receives. Those of one lane match in order; lanes do not wait for each other.
 
 use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
 use twinrail_actors::{Element, Envelope, Outcome, Payload, Receive, Selector, Send, Summary, Target, tags};
-use twinrail_transports::memory::Block;
+use twinrail_transports::memory::{Block, Data};
 
 use super::{Run, Step, invalid};
-use crate::ErrorKind;
-use crate::driver::Posted;
+use crate::{Comm, ErrorKind, driver};
 
 /// A tag is [`tags::COLLECTIVE`], then the collective's number, then the lane's. Both numbers wrap around.
 const LANE_BITS: u32 = 20;
@@ -39,19 +39,25 @@ impl Run {
     }
 }
 
+type Posted<'a> = driver::Posted<&'a Comm>;
+
 /// Sends of copies that had not succeeded when they were posted.
-pub(crate) type Sends = Vec<Posted>;
+pub(crate) type Sends<'a> = Vec<Posted<'a>>;
 
 #[inline]
 fn received(outcome: Outcome) -> Step<(Summary, Block)> {
     match outcome {
         Outcome::Received(summary, data) => Ok((summary, data.into_block())),
-        Outcome::Failed(kind) => Err(kind),
-        _ => Err(Box::new(ErrorKind::Cancelled)),
+        other => Err(failure(other)),
     }
 }
 
-impl Lane<'_> {
+#[cold]
+pub(super) fn failure(outcome: Outcome) -> Box<ErrorKind> {
+    if let Outcome::Failed(kind) = outcome { kind } else { Box::new(ErrorKind::Cancelled) }
+}
+
+impl<'a> Lane<'a> {
     pub const SWEEP: u64 = 0;
     pub const DIRECT: u64 = 1;
 
@@ -60,25 +66,27 @@ impl Lane<'_> {
     }
 
     #[inline]
-    pub fn post_send(self, to: usize, stamp: u64, payload: Payload<'_>) -> Posted {
+    pub fn post_send(self, to: usize, stamp: u64, payload: Payload<'_>) -> Posted<'a> {
         let (comm, element) = (&self.run.comm, Element::BYTES.name);
         let envelope = Envelope { context: comm.context(), tag: self.tag, stamp };
-        comm.post_send(self.run.call, to, Send { envelope, element, payload, synchronous: false, urgent: true })
+        let mut send = Send { envelope, element, payload, synchronous: false, urgent: true };
+        Posted::borrowing(comm, self.run.call, comm.start_send(&self.run.call, to, &mut send))
     }
 
     /// A new block for the message is aligned to `align`.
     #[inline]
-    pub fn post_receive(self, from: usize, target: Target, align: usize) -> Posted {
+    pub fn post_receive(self, from: usize, target: Target, align: usize) -> Posted<'a> {
         let comm = &self.run.comm;
         let selector = Selector::Matching { source: Some(self.run.in_world(from)), tag: Some(self.tag) };
         let element = Element { align: align as u32, ..Element::BYTES };
         let tolerates = if self.tag & tags::RECOVERY == 0 { 0 } else { u32::MAX };
-        comm.post_receive(self.run.call, Receive { selector, element, target, tolerates })
+        let mut receive = Receive { selector, element, target, tolerates };
+        Posted::borrowing(comm, self.run.call, Some(comm.start_receive(&self.run.call, &mut receive)))
     }
 
     /// Sends a copy of `bytes`.
     #[inline]
-    pub fn send_copy(self, to: usize, stamp: u64, bytes: &[u8], sends: &mut Sends) {
+    pub fn send_copy(self, to: usize, stamp: u64, bytes: &[u8], sends: &mut Sends<'a>) {
         let send = self.post_send(to, stamp, Payload::Borrowed(bytes));
         if !send.has_been_sent() {
             sends.push(send);
@@ -86,8 +94,7 @@ impl Lane<'_> {
     }
 
     /// Waits for all of the sends, and gives the first error.
-    #[inline]
-    pub async fn finish(self, sends: Sends) -> Step<()> {
+    pub async fn finish(self, sends: Sends<'a>) -> Step<()> {
         let mut result = Ok(());
         for send in sends {
             result = result.and(self.returned(send).await.map(drop));
@@ -101,12 +108,20 @@ impl Lane<'_> {
         Ok(())
     }
 
+    /// Sends a block to several ranks at once, without a copy. It is back in its place afterwards, unless there is an
+    /// error.
+    pub async fn share(self, to: impl Iterator<Item = usize> + std::marker::Send, block: &mut Block) -> Step<()> {
+        let shared = Arc::new(Data::from(mem::take(block)));
+        self.finish(to.map(|to| self.post_send(to, 0, Payload::Shared(shared.clone()))).collect()).await?;
+        *block = Arc::into_inner(shared).expect("every send has ended").into_block();
+        Ok(())
+    }
+
     /// The block that a send gives back, or an empty one if it has moved.
-    pub async fn returned(self, send: Posted) -> Step<Block> {
+    pub async fn returned(self, send: Posted<'a>) -> Step<Block> {
         match send.await {
             Outcome::Sent(payload) => Ok(payload.and_then(Payload::into_block).unwrap_or_default()),
-            Outcome::Failed(kind) => Err(Box::pin(self.first_cause(kind)).await),
-            _ => Err(Box::new(ErrorKind::Cancelled)),
+            other => Err(Box::pin(self.first_cause(failure(other))).await),
         }
     }
 
@@ -125,12 +140,8 @@ impl Lane<'_> {
     }
 
     /// The next message's stamp and bytes.
-    #[inline]
-    pub async fn receive_new(self, from: usize, align: usize) -> Step<(u64, Block)> {
-        let (summary, block) = received(self.post_receive(from, Target::New, align).await)?;
-        // A block that has moved here from another task keeps the alignment that it had there.
-        let aligned = block.as_ptr().addr() & (align - 1) == 0;
-        Ok((summary.stamp, if aligned { block } else { Block::copy_of(&block, align) }))
+    pub async fn receive_new(self, from: usize) -> Step<(u64, Block)> {
+        received(self.post_receive(from, Target::New, 1).await).map(|(summary, block)| (summary.stamp, block))
     }
 
     /// Fills a block with the next message. It is back in its place afterwards, unless there is an error.
@@ -141,11 +152,15 @@ impl Lane<'_> {
 
     /// The block of a receive, if the message had its length.
     pub fn filled(self, from: usize, outcome: Outcome) -> Step<Block> {
-        match received(outcome)? {
-            (Summary { len, .. }, block) if len == block.len() => Ok(block),
-            (Summary { len, .. }, block) => {
-                Err(invalid(format!("rank {from} sent {len} bytes, but this rank expected {} from it", block.len())))
-            }
-        }
+        let (Summary { len, .. }, block) = received(outcome)?;
+        check_len(from, len, block.len()).map(|()| block)
     }
+}
+
+/// Checks that a rank has sent as many bytes as there is room for.
+pub(super) fn check_len(from: usize, len: usize, room: usize) -> Step<()> {
+    if len == room {
+        return Ok(());
+    }
+    Err(invalid(format!("rank {from} sent {len} bytes, but this rank expected {room} from it")))
 }

@@ -3,13 +3,14 @@
 //! | File | Job |
 //! |---|---|
 //! | `mod`, `lane` | One running collective, and its sends and receives |
-//! | `signature`, `sweep`, `disagreement` | Checking that all ranks made the same call, with small data riding along |
+//! | `signature`, `sweep`, `disagreement`, `parcels` | Checking that all ranks made the same call, with small data riding along |
 //! | `placement`, `tree` | Who talks to whom |
 //! | `pipeline`, `reducer`, `exchange` | Moving and combining the data that does not ride |
 
 mod disagreement;
 mod exchange;
 mod lane;
+mod parcels;
 mod pipeline;
 mod placement;
 mod reducer;
@@ -17,28 +18,31 @@ mod signature;
 mod sweep;
 mod tree;
 
+use std::future::poll_fn;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 use twinrail_actors::Call;
 
 pub(crate) use exchange::Row;
-use futures::TryFutureExt;
+use futures::future::BoxFuture;
 pub(crate) use lane::{Lane, Sends, number_in_tag};
 pub(crate) use pipeline::{Buffers, Window};
 use placement::Placement;
+pub(crate) use placement::Span;
 pub(crate) use reducer::{Partial, Reducer};
 pub(crate) use signature::{Signature, digest};
-pub(crate) use sweep::Append;
-use tokio::sync::OnceCell;
+pub(crate) use sweep::{Append, Fold, Share};
 pub(crate) use tree::{Tree, suits_a_chain};
 use twinrail_transports::memory::Block;
 
-use crate::{Comm, Error, ErrorKind, Request};
+use crate::{Comm, ErrorKind, Request};
 
 /// What blocks from the node's pool are aligned to.
 const SCRATCH_ALIGN: usize = 16;
 /// A part shorter than this is not worth a message of its own between every two ranks.
-pub(crate) const SHORT_PART: usize = 4 << 10;
+pub(crate) const SHORT_PART: usize = 8 << 10;
 
 /// The result of a step in a collective. The call and the rank are added to an error at the end.
 pub(crate) type Step<T> = Result<T, Box<ErrorKind>>;
@@ -55,7 +59,7 @@ pub(crate) struct State {
     /// Counted apart, because ranks give up on a communicator after different numbers of collectives.
     pub shrinks: AtomicU64,
     /// Found by the first collective.
-    placement: OnceCell<Step<Box<Placement>>>,
+    placement: OnceLock<Step<Box<Placement>>>,
 }
 
 /// One rank's side of one collective.
@@ -77,14 +81,16 @@ impl Comm {
         body: impl FnOnce(Run) -> F + Send + 'static,
     ) -> Request<T> {
         let number = self.collectives().started.fetch_add(1, Ordering::Relaxed) + 1;
-        let run = Run { comm: self.passive(), call, signature, number };
-        let rank = self.driver().rank;
-        self.background(call, async move {
-            let explain = |kind: Box<ErrorKind>| Error::new(*kind, rank, call);
-            if !run.is_ready() {
-                Box::pin(run.prepare()).await.map_err(explain)?;
-            }
-            body(run).await.map_err(explain)
+        let run = || Run { comm: self.for_routine(), call, signature, number };
+        if matches!(self.collectives().placement.get(), Some(Ok(_))) && signature.stray_root(self.size()).is_none() {
+            return self.routine(call, || body(run()));
+        }
+        std::hint::cold_path();
+        let run = run();
+        self.routine(call, || async move {
+            run.prepare().await?;
+            let body: BoxFuture<'_, _> = Box::pin(body(run));
+            body.await
         })
     }
 
@@ -94,9 +100,7 @@ impl Comm {
         call: Call,
         body: impl FnOnce(Run) -> F,
     ) -> Request<T> {
-        let (run, rank) =
-            (Run { comm: self.passive(), call, signature: Signature::new(""), number: 0 }, self.driver().rank);
-        self.background(call, body(run).map_err(move |kind| Error::new(*kind, rank, call)))
+        self.routine(call, || body(Run { comm: self.for_routine(), call, signature: Signature::new(""), number: 0 }))
     }
 }
 
@@ -132,31 +136,27 @@ impl Run {
         self.comm.world_ranks().map_or(rank as u32, |ranks| ranks[rank])
     }
 
-    #[inline]
-    fn is_ready(&self) -> bool {
-        matches!(self.comm.collectives().placement.get(), Some(Ok(_))) && self.stray_root().is_none()
-    }
-
-    #[inline]
-    fn stray_root(&self) -> Option<usize> {
-        self.signature.root.filter(|&root| root >= self.size())
-    }
-
-    /// Finds the placement if no collective has yet, and checks the root.
+    /// Waits for the placement, which the first collective finds, and checks the root.
     async fn prepare(&self) -> Step<()> {
-        let find = || async {
-            let local = self.comm.with_node(|node| node.identity().one_host);
-            // Two ranks have only one way to talk.
-            if local || self.size() <= 2 {
-                let threads = if self.comm.world_ranks().is_none() { self.comm.driver().threads() } else { 1 };
-                return Ok(Box::new(Placement { local, ..Placement::on_threads(self.rank(), self.size(), threads) }));
-            }
-            let survey = Self { comm: self.comm.clone(), number: 0, ..*self };
-            Placement::survey(&survey, self.host()).await.map(Box::new)
-        };
-        self.comm.collectives().placement.get_or_init(find).await.as_ref().map_err(Clone::clone)?;
-        let stray = self.stray_root().map(|rank| Box::new(ErrorKind::InvalidRank { rank, size: self.size() }));
+        let placement = &self.comm.collectives().placement;
+        if self.number == 1 {
+            _ = placement.set(self.find_placement().await.map(Box::new));
+            self.comm.driver().resume_routines();
+        }
+        poll_fn(|_| placement.get().map_or(Poll::Pending, Poll::Ready)).await.as_ref().map_err(Clone::clone)?;
+        let size = self.size();
+        let stray = self.signature.stray_root(size).map(|rank| Box::new(ErrorKind::InvalidRank { rank, size }));
         self.require(stray.map_or(Ok(()), Err)).await
+    }
+
+    async fn find_placement(&self) -> Step<Placement> {
+        let local = self.comm.with_node(|node| node.identity().one_host);
+        // Two ranks have only one way to talk.
+        if local || self.size() <= 2 {
+            let threads = if self.comm.world_ranks().is_none() { self.comm.driver().threads() } else { 1 };
+            return Ok(Placement { local, ..Placement::on_threads(self.rank(), self.size(), threads) });
+        }
+        Placement::survey(&Self { comm: self.comm.clone(), number: 0, ..*self }, self.host()).await
     }
 
     /// Equal for the ranks of one host.
@@ -180,7 +180,7 @@ impl Run {
     }
 
     #[inline]
-    fn scratch_align(&self) -> usize {
+    pub fn scratch_align(&self) -> usize {
         SCRATCH_ALIGN.max(self.signature.element.align as usize)
     }
 

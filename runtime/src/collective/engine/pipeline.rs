@@ -1,7 +1,11 @@
 //! Large data goes through an algorithm in segments, a few at a time, so that copying overlaps with combining.
 
-use futures::StreamExt;
-use futures::stream::FuturesOrdered;
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::task::Poll;
+
+use futures::FutureExt;
+use futures::future::maybe_done;
 use twinrail_transports::memory::Block;
 
 use super::{Lane, Run, Step};
@@ -76,14 +80,22 @@ impl Run {
             return work(self.lane(Lane::segment(0)), done).await;
         }
         let (mut rest, mut started, mut error) = (done.split_off(0), 0, None);
-        let mut running = FuturesOrdered::new();
+        let mut running = VecDeque::new();
         loop {
             while running.len() < depth && error.is_none() && !rest.own().is_empty() {
                 let later = rest.split_off(segment.min(rest.own().len()));
-                running.push_back(work(self.lane(Lane::segment(started)), rest));
+                running.push_back(Box::pin(maybe_done(work(self.lane(Lane::segment(started)), rest))));
                 (rest, started) = (later, started + 1);
             }
-            match running.next().await {
+            // A routine has no waker to tell it which segment can go on, so it tries them all.
+            let oldest = poll_fn(|cx| {
+                running.iter_mut().for_each(|segment| _ = segment.poll_unpin(cx));
+                let Some(oldest) = running.front_mut() else { return Poll::Ready(None) };
+                oldest.as_mut().take_output().map_or(Poll::Pending, |result| Poll::Ready(Some(result)))
+            });
+            let oldest = oldest.await;
+            running.pop_front();
+            match oldest {
                 Some(Ok(next)) if error.is_none() => done.join(next),
                 Some(result) => error = error.or(result.err()),
                 None => return error.map_or(Ok(done), Err),

@@ -1,11 +1,13 @@
 //! Where a communicator's ranks are: their order by host, and the route that its sweeps take.
 
+use std::ops::Range;
+
 use bytemuck::{bytes_of, pod_collect_to_vec};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use twinrail_transports::memory::Block;
 
-use super::sweep::{DISAGREED, Fold, Share};
+use super::sweep::{Fold, IMPARTIAL, Share};
 use super::{Append, Run, Step};
 use crate::ErrorKind;
 use crate::job::first_rank;
@@ -16,6 +18,7 @@ pub(crate) struct Placement {
     pub route: Route,
     /// Whether all ranks are known to share a host.
     pub local: bool,
+    pub hosts: usize,
 }
 
 /// The ranks in a row, with those of a host side by side. A rank's place in the row is its *position*.
@@ -70,13 +73,23 @@ impl Order {
     }
 }
 
+/// Consecutive positions.
+pub(crate) type Span = Range<usize>;
+
+/// A rank in a sweep, and the positions that it stands for: its own, and those of all ranks below it.
+pub(crate) struct Branch {
+    pub rank: usize,
+    pub span: Span,
+}
+
 /// One rank's neighbours in a sweep. Each child stands for the positions that follow those of the one before.
 #[derive(Default)]
 pub(crate) struct Route {
-    pub children: Vec<u32>,
-    pub parent: Option<u32>,
+    pub span: Span,
+    pub children: Vec<Branch>,
+    pub parent: Option<usize>,
     /// Without a parent: the ranks, this one too, that all exchange with each other.
-    pub top: Vec<u32>,
+    pub top: Vec<Branch>,
 }
 
 /// The shape of a tree: how many join at each level, and how many may be left at the top.
@@ -96,22 +109,39 @@ const BETWEEN_HOSTS: Shape = Shape { radix: 4, top: 4 };
 impl Route {
     pub const WIDEST: usize = 16;
 
-    /// Adds the levels of a tree over `count` members, in which this rank is number `index`.
-    fn climb(mut self, index: usize, count: usize, shape: Shape, rank_of: impl Fn(usize) -> usize) -> Self {
+    /// Adds the levels of a tree over `count` members, in which this rank is number `index`. `start` gives a member's
+    /// first position, and for `count` the end of the last.
+    fn climb(
+        mut self,
+        (index, count): (usize, usize),
+        shape: Shape,
+        order: &Order,
+        start: impl Fn(usize) -> usize,
+    ) -> Self {
         if self.parent.is_some() {
             return self;
         }
-        let rank_of = |index| rank_of(index) as u32;
+        let branch = |first: usize, members: usize| Branch {
+            rank: order.rank_at(start(first)),
+            span: start(first)..start(count.min(first + members)),
+        };
         let mut stride = 1;
         while count.div_ceil(stride) > shape.top {
-            let span = stride * shape.radix;
-            if !index.is_multiple_of(span) {
-                return Self { parent: Some(rank_of(index - index % span)), top: Vec::new(), ..self };
+            let wider = stride * shape.radix;
+            if !index.is_multiple_of(wider) {
+                let parent = Some(branch(index - index % wider, wider).rank);
+                return Self { span: branch(index, stride).span, parent, top: Vec::new(), ..self };
             }
-            self.children.extend((index + stride..count.min(index + span)).step_by(stride).map(rank_of));
-            stride = span;
+            let below = (index + stride..count.min(index + wider)).step_by(stride);
+            self.children.extend(below.map(|first| branch(first, stride)));
+            stride = wider;
         }
-        Self { top: (0..count).step_by(stride).map(rank_of).collect(), ..self }
+        let top = (0..count).step_by(stride).map(|first| branch(first, stride)).collect();
+        Self { span: branch(index, stride).span, top, ..self }
+    }
+
+    fn by_rank(rank: usize, size: usize, shape: Shape) -> Self {
+        Self::default().climb((rank, size), shape, &BY_RANK, |rank| rank)
     }
 }
 
@@ -142,9 +172,9 @@ impl Hosts {
         let host = bounds.partition_point(|&start| start <= position) - 1;
         let (start, end) = (bounds[host], bounds[host + 1]);
         let route = Route::default()
-            .climb(position - start, end - start, WITHIN_A_HOST, |index| order.rank_at(start + index))
-            .climb(host, bounds.len() - 1, BETWEEN_HOSTS, |host| order.rank_at(bounds[host]));
-        Placement { order, route, local: false }
+            .climb((position - start, end - start), WITHIN_A_HOST, &order, |index| start + index)
+            .climb((host, bounds.len() - 1), BETWEEN_HOSTS, &order, |host| bounds[host]);
+        Placement { order, route, local: false, hosts: bounds.len() - 1 }
     }
 }
 
@@ -155,15 +185,15 @@ impl Fold for Survey {
         Append.merge(left, right)
     }
 
-    fn finish<'a>(&self, all: Share<'a>) -> Share<'a> {
-        let hosts = Hosts::new(&pod_collect_to_vec(&all));
-        Share::Merged(Block::from_vec(postcard::to_stdvec(&hosts).expect("numbers can be encoded")))
+    fn finish(&self, all: &mut Share<'_>) {
+        let hosts = Hosts::new(&pod_collect_to_vec(all));
+        *all = Share::Merged(Block::from_vec(postcard::to_stdvec(&hosts).expect("numbers can be encoded")));
     }
 }
 
 impl Placement {
     fn one_host(rank: usize, size: usize) -> Self {
-        Self { order: Order::default(), route: Route::default().climb(rank, size, ONE_HOST, |rank| rank), local: true }
+        Self { order: Order::default(), route: Route::by_rank(rank, size, ONE_HOST), local: true, hosts: 1 }
     }
 
     /// A message to another core costs several within one, so each thread of a job of tasks counts as a host.
@@ -174,9 +204,9 @@ impl Placement {
 
     /// Asks every rank for its host.
     pub(super) async fn survey(run: &Run, host: u64) -> Step<Self> {
-        let route = Route::default().climb(run.rank(), run.size(), BETWEEN_HOSTS, |rank| rank);
-        let answer = run.sweep_along(&route, !DISAGREED, bytes_of(&host), &Survey).await?;
-        let hosts: Option<Hosts> = answer.and_then(|answer| postcard::from_bytes(&answer).ok());
+        let route = Route::by_rank(run.rank(), run.size(), BETWEEN_HOSTS);
+        let answer = run.sweep_along(&route, Ok(IMPARTIAL), bytes_of(&host), &Survey).await?;
+        let hosts: Option<Hosts> = postcard::from_bytes(&answer).ok();
         let garbled = || ErrorKind::Broken("the ranks could not agree on their hosts".into());
         Ok(hosts.ok_or_else(garbled)?.placement(run.rank()))
     }
@@ -191,12 +221,14 @@ mod tests {
     }
 
     /// The ranks below one, in the order in which their shares are merged.
-    fn visit(placements: &[Placement], rank: u32, visited: &mut Vec<usize>) {
-        visited.push(rank as usize);
-        for &child in &placements[rank as usize].route.children {
-            assert_eq!(placements[child as usize].route.parent, Some(rank));
+    fn visit(placements: &[Placement], &Branch { rank, ref span }: &Branch, visited: &mut Vec<usize>) {
+        let (route, start) = (&placements[rank].route, visited.len());
+        visited.push(rank);
+        for child in &route.children {
+            assert_eq!(placements[child.rank].route.parent, Some(rank));
             visit(placements, child, visited);
         }
+        assert_eq!([span, &route.span], [&(start..visited.len()); 2]);
     }
 
     #[test]
@@ -207,13 +239,13 @@ mod tests {
             let hosts: Vec<_> = (0..random.usize(1..80)).map(|_| random.u64(..host_count)).collect();
             let placements = placements(&hosts);
             let mut visited = Vec::new();
-            placements[0].route.top.iter().for_each(|&rank| visit(&placements, rank, &mut visited));
+            placements[0].route.top.iter().for_each(|top| visit(&placements, top, &mut visited));
             assert_eq!(visited.len(), hosts.len());
             for (position, &rank) in visited.iter().enumerate() {
                 let Placement { order, route, .. } = &placements[rank];
                 assert_eq!((order.rank_at(position), order.position_of(rank)), (rank, position));
                 let first_of_its_host = !hosts[..rank].contains(&hosts[rank]);
-                assert!(first_of_its_host || route.parent.is_none_or(|parent| hosts[parent as usize] == hosts[rank]));
+                assert!(first_of_its_host || route.parent.is_none_or(|parent| hosts[parent] == hosts[rank]));
             }
         }
     }

@@ -10,7 +10,7 @@ use super::{Buffers, Lane, Run, SCRATCH_ALIGN, Signature, Step, Window, invalid}
 use crate::op::Operator;
 
 /// A segment is long enough to hide the cost of its messages, and short enough to be combined while it is in cache.
-const SEGMENT: std::ops::RangeInclusive<usize> = 64 << 10..=512 << 10;
+const SEGMENT: std::ops::RangeInclusive<usize> = 128 << 10..=512 << 10;
 
 type Combine = dyn Fn(&[u8], &mut [u8]) + Send + Sync;
 

@@ -68,6 +68,12 @@ impl Signature {
         Self { list: Some((name, digest(list))), ..self }
     }
 
+    /// The root, if it is not one of so many ranks.
+    #[inline]
+    pub fn stray_root(&self, ranks: usize) -> Option<usize> {
+        self.root.filter(|&root| root >= ranks)
+    }
+
     /// What the first messages of the call carry. Never 0.
     #[inline]
     pub fn stamp(&self) -> u64 {

@@ -4,15 +4,23 @@
 //! call's stamp, or [`DISAGREED`] once its sender has seen two stamps, so at the end every rank has the same verdict.
 //! Small data rides along and is merged on the way, which makes this the whole of most small collectives.
 
+use std::future::poll_fn;
+use std::mem;
 use std::ops::Deref;
+use std::task::{Poll, ready};
 
-use twinrail_transports::memory::Block;
+use twinrail_actors::Target;
+use twinrail_transports::memory::{Block, Data};
 
-use super::placement::Route;
+use super::lane::failure;
+use super::placement::{Route, Span};
 use super::{Lane, Run, Sends, Step};
+use crate::ErrorKind;
 
 /// The stamp of a rank that cannot go on with the call.
-pub(super) const DISAGREED: u64 = 0;
+const DISAGREED: u64 = 0;
+/// That of a sweep which is no call's own, and in which all ranks take part alike.
+pub(super) const IMPARTIAL: u64 = u64::MAX;
 
 /// The most bytes that ride on one message of a sweep: what a host's ranks send without waiting for the receive.
 const LARGEST_RIDER: usize = 32 << 10;
@@ -26,6 +34,8 @@ pub(crate) enum Share<'a> {
 }
 
 impl Share<'_> {
+    pub const EMPTY: Self = Self::Own(&[]);
+
     /// `None` if no other rank has added anything.
     #[inline]
     pub fn merged(self) -> Option<Block> {
@@ -53,14 +63,22 @@ impl Deref for Share<'_> {
     }
 }
 
-/// How shares are merged.
+/// How shares are merged on the way up, and what each rank is passed of the result.
 pub(crate) trait Fold: Sync {
-    /// Joins the shares of two runs of ranks that follow each other in the placement's order.
+    /// Joins the shares, neither of them empty, of two runs of ranks that follow each other in the placement's order.
     fn merge<'a>(&self, left: Share<'a>, right: Share<'a>) -> Share<'a>;
 
-    /// What is passed down, given the share of all ranks.
-    fn finish<'a>(&self, all: Share<'a>) -> Share<'a> {
-        all
+    /// Turns the share of all ranks into what is passed down.
+    fn finish(&self, _all: &mut Share<'_>) {}
+
+    /// What the positions `wanted` need of a share that is for those `held`.
+    fn part<'a>(&self, share: &'a [u8], _held: &Span, _wanted: &Span) -> Share<'a> {
+        Share::Own(share)
+    }
+
+    /// What a rank at the top, which stands for `theirs`, needs of another's share.
+    fn across<'a>(&self, share: &'a [u8], everyone: &Span, theirs: &Span) -> Share<'a> {
+        self.part(share, everyone, theirs)
     }
 }
 
@@ -72,7 +90,7 @@ impl Fold for Append {
         if left.is_empty() || right.is_empty() {
             return if left.is_empty() { right } else { left };
         }
-        let (middle, len) = (left.len(), left.len() + right.len());
+        let len = left.len() + right.len();
         let mut both = match left {
             Share::Merged(block) if block.capacity() >= len => block,
             left => {
@@ -81,8 +99,7 @@ impl Fold for Append {
                 roomy
             }
         };
-        both.resize(len);
-        both[middle..].copy_from_slice(&right);
+        both.append(&right);
         Share::Merged(both)
     }
 }
@@ -94,65 +111,143 @@ impl Run {
         len <= LARGEST_RIDER.min(LARGEST_LOAD / self.size().min(Route::WIDEST))
     }
 
-    /// Returns once every rank has made the same call.
-    pub async fn agree(&self) -> Step<()> {
-        self.sweep(&[], &Append).await.map(drop)
+    /// Returns, with an empty share, once every rank has made the same call.
+    #[inline]
+    pub fn agree(&self) -> impl Future<Output = Step<Share<'static>>> {
+        self.sweep(&[], &Append)
     }
 
-    /// Checks that every rank has made the same call, and gives each the merged shares of all.
-    pub async fn sweep<'a>(&self, own: &'a [u8], fold: &dyn Fold) -> Step<Share<'a>> {
-        match self.sweep_along(&self.placement().route, self.signature.stamp(), own, fold).await? {
-            Some(all) => Ok(all),
-            None => Err(Box::pin(self.explain_disagreement(None)).await),
-        }
+    /// Checks that every rank has made the same call, and gives each the part of the merged shares that is for its
+    /// [span](Route::span).
+    #[inline]
+    pub fn sweep<'a>(&self, own: &'a [u8], fold: &dyn Fold) -> impl Future<Output = Step<Share<'a>>> {
+        self.sweep_along(&self.placement().route, Ok(self.signature.stamp()), own, fold)
     }
 
-    /// Gives `None` on every rank unless all passed the same stamp.
+    /// Fails on every rank unless all pass the same stamp. One that cannot go on with the call passes its reason.
     pub(super) async fn sweep_along<'a>(
         &self,
         route: &Route,
-        mut stamp: u64,
+        verdict: Result<u64, &ErrorKind>,
         own: &'a [u8],
         fold: &dyn Fold,
-    ) -> Step<Option<Share<'a>>> {
-        let (lane, align) = (self.lane(Lane::SWEEP), self.scratch_align());
-        let merge =
-            |stamp: u64, left, right| if stamp == DISAGREED { Share::Own(&[]) } else { fold.merge(left, right) };
-        let mut sends = Sends::new();
+    ) -> Step<Share<'a>> {
+        let stamp = verdict.unwrap_or(DISAGREED);
+        let mut sweep =
+            Sweep { lane: self.lane(Lane::SWEEP), stamp, fold, sends: Sends::new(), theirs: Data::default() };
         let mut share = Share::Own(own);
-        let receive = async |from: u32, stamp: &mut u64| -> Step<Share<'a>> {
-            let (theirs, block) = lane.receive_new(from as usize, align).await?;
-            *stamp = if theirs == *stamp { theirs } else { DISAGREED };
-            Ok(Share::Merged(block))
-        };
-
-        for &child in &route.children {
-            let theirs = receive(child, &mut stamp).await?;
-            share = merge(stamp, share, theirs);
+        for child in &route.children {
+            sweep.receive(child.rank).await?;
+            sweep.merge_into(&mut share);
         }
         if let Some(parent) = route.parent {
-            lane.send_copy(parent as usize, stamp, &share, &mut sends);
-            share = receive(parent, &mut stamp).await?;
+            sweep.send(parent, &share);
+            share = Share::EMPTY;
+            sweep.receive(parent).await?;
+            sweep.merge_into(&mut share);
         } else {
-            let rank = self.rank() as u32;
-            for &peer in route.top.iter().filter(|&&peer| peer != rank) {
-                lane.send_copy(peer as usize, stamp, &share, &mut sends);
+            sweep.send_across(route, &mut share);
+            // All ranks at the top merge in the same order, and so get the same bits.
+            let mut all = Share::EMPTY;
+            for peer in &route.top {
+                if peer.rank == self.rank() {
+                    merge(sweep.fold, &mut all, &mut share);
+                } else {
+                    sweep.receive(peer.rank).await?;
+                    sweep.merge_into(&mut all);
+                }
             }
-            // All ranks at the top merge the same shares in the same order, and so get the same bits.
-            let (mut ours, mut all) = (Some(share), None);
-            for &peer in &route.top {
-                let next = match ours.take_if(|_| peer == rank) {
-                    Some(ours) => ours,
-                    None => receive(peer, &mut stamp).await?,
-                };
-                all = Some(if let Some(all) = all { merge(stamp, all, next) } else { next });
+            sweep.fold.finish(&mut all);
+            share = all;
+        }
+        for child in route.children.iter().rev() {
+            sweep.send(child.rank, &sweep.fold.part(&share, &route.span, &child.span));
+        }
+        if !sweep.sends.is_empty() {
+            Box::pin(sweep.lane.finish(sweep.sends)).await?;
+        }
+        if sweep.stamp == DISAGREED {
+            return Err(self.explain_disagreement(verdict.err()).await);
+        }
+        Ok(share)
+    }
+}
+
+/// Merges `right` into `left`. Many shares are empty, and then neither has to be moved.
+#[inline(always)]
+fn merge<'a>(fold: &dyn Fold, left: &mut Share<'a>, right: &mut Share<'a>) {
+    match (left.is_empty(), right.is_empty()) {
+        (_, true) => {}
+        (true, false) => mem::swap(left, right),
+        (false, false) => *left = fold.merge(mem::replace(left, Share::EMPTY), mem::replace(right, Share::EMPTY)),
+    }
+}
+
+/// What becomes of shares once the ranks are known to disagree: they need not even have one length.
+struct Discard;
+
+impl Fold for Discard {
+    fn merge<'a>(&self, _: Share<'a>, _: Share<'a>) -> Share<'a> {
+        Share::EMPTY
+    }
+
+    fn part<'a>(&self, _: &'a [u8], _: &Span, _: &Span) -> Share<'a> {
+        Share::EMPTY
+    }
+}
+
+/// One rank's side of a sweep.
+struct Sweep<'r> {
+    lane: Lane<'r>,
+    stamp: u64,
+    fold: &'r dyn Fold,
+    sends: Sends<'r>,
+    /// The share that came last.
+    theirs: Data,
+}
+
+impl Sweep<'_> {
+    fn send(&mut self, to: usize, bytes: &[u8]) {
+        self.lane.send_copy(to, self.stamp, bytes, &mut self.sends);
+    }
+
+    /// Sends the other ranks at the top what they need of this rank's share, and cuts it to what it needs itself.
+    #[inline]
+    fn send_across(&mut self, route: &Route, share: &mut Share<'_>) {
+        let (run, fold) = (self.lane.run, self.fold);
+        let everyone = 0..run.size();
+        for peer in route.top.iter().filter(|peer| peer.rank != run.rank()) {
+            self.send(peer.rank, &fold.across(share, &everyone, &peer.span));
+        }
+        let kept = fold.across(share, &everyone, &route.span);
+        if kept.len() < share.len() {
+            *share = Share::Merged(kept.into_block(run.scratch_align()));
+        }
+    }
+
+    #[inline]
+    fn receive(&mut self, from: usize) -> impl Future<Output = Step<()>> {
+        let mut posted = self.lane.post_receive(from, Target::New, self.lane.run.scratch_align());
+        poll_fn(move |cx| {
+            match ready!(posted.poll_received(cx, &mut self.theirs, |_, summary| summary.stamp)) {
+                Some(stamp) if stamp == self.stamp => {}
+                Some(_) => (self.stamp, self.fold) = (DISAGREED, &Discard),
+                None => return posted.poll_outcome(cx).map(|outcome| Err(failure(outcome))),
             }
-            share = all.filter(|_| stamp != DISAGREED).map_or(Share::Own(&[]), |all| fold.finish(all));
+            Poll::Ready(Ok(()))
+        })
+    }
+
+    /// Merges the share that came last into that of the ranks before.
+    #[inline]
+    fn merge_into(&mut self, share: &mut Share<'_>) {
+        if !self.theirs.is_empty() {
+            let (mut block, align) = (mem::take(&mut self.theirs).into_block(), self.lane.run.scratch_align());
+            // A block that has moved here from another task keeps the alignment that it had there.
+            if block.as_ptr().addr() & (align - 1) != 0 {
+                block = Block::copy_of(&block, align);
+            }
+            merge(self.fold, share, &mut Share::Merged(block));
         }
-        for &child in route.children.iter().rev() {
-            lane.send_copy(child as usize, stamp, &share, &mut sends);
-        }
-        lane.finish(sends).await?;
-        Ok((stamp != DISAGREED).then_some(share))
     }
 }

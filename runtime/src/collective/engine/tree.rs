@@ -1,6 +1,6 @@
 //! The trees along which large data is broadcast and reduced.
 
-use super::placement::Order;
+use super::placement::{Order, Route};
 
 /// One rank's neighbours. Every subtree covers consecutive positions, so a reduction keeps its operands in order.
 #[derive(Default)]
@@ -22,6 +22,18 @@ impl Tree {
         let Self { parent, mut children } = shape(order.position_of(rank), order.position_of(root), ranks);
         children.iter_mut().for_each(|child| *child = order.rank_at(*child));
         Self { parent: parent.map(|parent| order.rank_at(parent)), children }
+    }
+
+    /// A sweep's route, hung from the rank at position `root`. It is wide within a host and enters each host once, but
+    /// its subtrees are in no order.
+    pub fn along(route: &Route, rank: usize, root: usize) -> Self {
+        let peers = route.top.iter().filter(|peer| peer.rank != rank);
+        let towards_root = route.children.iter().chain(peers.clone()).find(|branch| branch.span.contains(&root));
+        let below = route.span.contains(&root);
+        let parent = towards_root.map(|branch| branch.rank).or(route.parent.filter(|_| !below));
+        let outside = route.parent.into_iter().chain(peers.map(|peer| peer.rank)).filter(|_| below);
+        let neighbours = outside.chain(route.children.iter().rev().map(|child| child.rank));
+        Self { parent, children: neighbours.filter(|&neighbour| Some(neighbour) != parent).collect() }
     }
 
     /// A chain on each side of the root.
