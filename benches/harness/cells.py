@@ -72,8 +72,9 @@ def defaults() -> dict[str, int]:
 def groups() -> Iterator[Group]:
     limits = defaults()
     common = [0, 1, 8, 61, 256, 1000, 4 * KIB, 8191, 64 * KIB, 256 * KIB, 1_000_003, MIB, 4 * MIB, 16 * MIB, 64 * MIB]
-    # Beside the settings: one packet, one offloaded batch of packets, and one vfrag of 64 of them.
-    edges = {"hosts": [1400, 1500, 60_000, 88_000, 96_000], "host": [16 * KIB, 128 * KIB]}
+    # Beside the settings: one packet, one offloaded batch of packets, and one vfrag of 64 of them; one record in a ring,
+    # and the longest eager message between tasks.
+    edges = {"hosts": [1400, 1500, 60_000, 88_000, 96_000, 128 * KIB], "host": [16_384, 16_385, 32_768, 32_769]}
     thresholds = {"hosts": ["eager_limit", "rendezvous_head"], "host": ["local_eager_limit"]}
     entries = [Twinrail(f"from-{entry}", entry=entry) for entry in ("tokio", "actix")]
     entries.append(Twinrail("c-library", c=True))

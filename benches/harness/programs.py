@@ -13,7 +13,8 @@ from . import ROOT, SCRATCH
 PEERS = Path(
     os.environ.get("PEERS_PREFIX") or Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "mpi-peers"
 )
-BUILD = ["cargo", "build", "--release", "--workspace", "--lib", "--bins", "--examples"]
+BUILD = ["cargo", "build", "--release", "--workspace", "--lib", "--example=jacobi", "--example=sample_sort"]
+BUILD += [f"--bin={name}" for name in ("twinrail", "start", "delay", "soak")]
 
 binaries = SCRATCH.parent / "release"
 
