@@ -78,10 +78,8 @@ impl Standby {
     pub(super) fn enrol(&self, driver: Weak<Driver>) {
         let mut duties = self.duties.lock();
         duties.roster.push((driver, Time(0)));
-        if duties.tick_at == Time::NEVER {
-            duties.tick_at = Clock::Real.now() + self.tick;
-            self.advance_alarm(&mut duties);
-        }
+        duties.tick_at = duties.tick_at.min(Clock::Real.now() + self.tick);
+        self.advance_alarm(&mut duties);
     }
 
     /// A node is being run, and needs no tick until `time`. A tick takes a busy rank's core for several microseconds, so

@@ -5,6 +5,7 @@
 
 use std::future::poll_fn;
 use std::num::NonZero;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
@@ -34,6 +35,10 @@ pub(super) fn has_a_thread_each(ranks: usize, threads: usize) -> bool {
 /// The first of a thread's ranks, which are consecutive.
 pub(crate) fn first_rank(thread: usize, threads: usize, ranks: usize) -> usize {
     thread * ranks / threads
+}
+
+pub(super) fn ranks_of(thread: usize, threads: usize, ranks: usize) -> Range<usize> {
+    first_rank(thread, threads, ranks)..first_rank(thread + 1, threads, ranks)
 }
 
 const RUNNING: u8 = 0;

@@ -1,7 +1,7 @@
 //! A job whose ranks are tasks of this process.
 
 use std::fmt::Debug;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak, mpsc};
 use std::time::Duration;
 
 use actix_rt::{Arbiter, System};
@@ -14,7 +14,7 @@ use twinrail_actors::{Clock, ErrorKind, Failure, Identity, Node, Notice};
 use twinrail_transports::Medium;
 use twinrail_transports::in_process::Inboxes;
 
-use super::{Ending, cause_of_failure, crew, first_rank, live, resume_panic};
+use super::{Ending, cause_of_failure, crew, live, resume_panic};
 use crate::driver::{Driver, Mode, Overseer, Role};
 use crate::observe::{self, Habitat};
 use crate::{Comm, Error, Result, Settings};
@@ -93,29 +93,48 @@ impl Drop for TaskJob {
     }
 }
 
-fn worlds(settings: &Arc<Settings>, owns_process: bool) -> Result<(Vec<Comm>, Arc<Ranks>)> {
-    let (size, ranks) = (settings.ranks, Arc::new(Ranks { drivers: OnceLock::new(), owns_process }));
-    let threads = if owns_process { crew::count(size as usize) } else { 1 };
-    let driver = |rank, medium: Box<dyn Medium>, mode| {
+/// Makes the world of one rank.
+type Maker = Arc<dyn Fn(u32) -> Comm + Send + Sync>;
+
+fn maker(settings: &Arc<Settings>, ranks: &Arc<Ranks>, threads: usize) -> Result<Maker> {
+    let (settings, ranks, size) = (settings.clone(), ranks.clone(), settings.ranks);
+    let driver = move |rank, medium: Box<dyn Medium>, mode| {
         let identity = Identity { rank, size, job: 0, key: [0; 16], host: String::new(), one_host: true };
         Driver::new(Node::new(identity, settings.clone(), Clock::Real, vec![medium]), mode, ranks.clone())
     };
-    let drivers: Vec<_> = match crew::has_a_thread_each(size as usize, threads) {
-        #[cfg(target_os = "linux")]
-        true => {
-            let doors = twinrail_transports::shared_memory::Threads::new(threads);
-            let doors = doors.map_err(|error| ErrorKind::Broken(format!("cannot start the ranks: {error}").into()))?;
-            let drivers = (0..size).map(|rank| driver(rank, Box::new(doors.medium(rank)), Mode::Thread));
-            drivers.inspect(|driver| doors.set_bell(driver.rank as u32, driver.bell())).collect()
-        }
-        _ => {
-            let inboxes = Inboxes::new(size as usize);
-            let mode = || Mode::Task { inboxes: inboxes.clone(), threads };
-            let drivers = (0..size).map(|rank| driver(rank, Box::new(inboxes.medium(rank)), mode()));
-            drivers.inspect(|driver| inboxes.set_bell(driver.rank as u32, driver.bell())).collect()
-        }
+    #[cfg(target_os = "linux")]
+    if crew::has_a_thread_each(size as usize, threads) {
+        let doors = twinrail_transports::shared_memory::Threads::new(threads);
+        let doors = doors.map_err(|error| ErrorKind::Broken(format!("cannot start the ranks: {error}").into()))?;
+        return Ok(Arc::new(move |rank| {
+            let driver = driver(rank, Box::new(doors.medium(rank)), Mode::Thread);
+            doors.set_bell(rank, driver.bell());
+            Comm::world(driver)
+        }));
+    }
+    let inboxes = Inboxes::new(size as usize);
+    Ok(Arc::new(move |rank| {
+        let driver = driver(rank, Box::new(inboxes.medium(rank)), Mode::Task { inboxes: inboxes.clone(), threads });
+        inboxes.set_bell(rank, driver.bell());
+        Comm::world(driver)
+    }))
+}
+
+/// Each of the `arbiters`, if there are any, makes its own ranks. Their memory then shares no cache line with another's.
+fn worlds(settings: &Arc<Settings>, owns_process: bool, arbiters: &[Arbiter]) -> Result<(Vec<Comm>, Arc<Ranks>)> {
+    let (size, ranks) = (settings.ranks as usize, Arc::new(Ranks { drivers: OnceLock::new(), owns_process }));
+    let make = maker(settings, &ranks, arbiters.len().max(1))?;
+    let order = |(thread, arbiter): (usize, &Arbiter)| {
+        let (make, own, (deliver, made)) =
+            (make.clone(), crew::ranks_of(thread, arbiters.len(), size), mpsc::channel());
+        arbiter.spawn_fn(move || own.for_each(|rank| _ = deliver.send(make(rank as u32))));
+        made
     };
-    let worlds: Vec<Comm> = drivers.into_iter().map(Comm::world).collect();
+    let worlds: Vec<Comm> = match arbiters {
+        [] => (0..settings.ranks).map(&*make).collect(),
+        _ => Vec::from_iter(arbiters.iter().enumerate().map(order)).into_iter().flatten().collect(),
+    };
+    assert_eq!(worlds.len(), size, "a thread could not make its ranks");
     ranks.drivers.get_or_init(|| worlds.iter().map(|world| Arc::downgrade(world.driver())).collect());
     observe::start(&worlds, Habitat::Tasks)?;
     Ok((worlds, ranks))
@@ -123,7 +142,7 @@ fn worlds(settings: &Arc<Settings>, owns_process: bool) -> Result<(Vec<Comm>, Ar
 
 /// A world of one rank, which is the whole program.
 pub(super) fn alone(settings: Arc<Settings>) -> Result<Comm> {
-    Ok(worlds(&settings, true)?.0.remove(0))
+    Ok(worlds(&settings, true, &[])?.0.remove(0))
 }
 
 /// Where ranks report how they ended.
@@ -134,8 +153,9 @@ async fn live_and_report<T, E: From<Error>>(world: Comm, body: impl Future<Outpu
 }
 
 impl TaskJob {
-    fn new(settings: &Arc<Settings>, owns_process: bool) -> Result<Self> {
-        let (worlds, ranks) = worlds(settings, owns_process)?;
+    /// With `arbiters` of its own, the job is the whole program.
+    fn new(settings: &Arc<Settings>, arbiters: &[Arbiter]) -> Result<Self> {
+        let (worlds, ranks) = worlds(settings, !arbiters.is_empty(), arbiters)?;
         Ok(Self { worlds, ranks, keep_going: settings.keep_going })
     }
 
@@ -186,7 +206,7 @@ where
     T: Send + 'static,
     E: From<Error> + Debug + Send + 'static,
 {
-    let (job, (report, endings), mut tasks) = (TaskJob::new(&settings, false)?, unbounded(), JoinSet::new());
+    let (job, (report, endings), mut tasks) = (TaskJob::new(&settings, &[])?, unbounded(), JoinSet::new());
     for world in &job.worlds {
         tasks.spawn(live_and_report(world.clone(), world.as_rank(|| rank.clone()(world.clone())), report.clone()));
     }
@@ -201,26 +221,26 @@ where
     Fut: Future<Output = Result<(), E>> + 'static,
     E: From<Error> + Debug + Send + 'static,
 {
-    let (job, (report, endings)) = (TaskJob::new(&settings, true)?, unbounded());
-    let (system, size) = (System::new(), job.worlds.len());
-    let (threads, keep_going) = (crew::count(size), settings.keep_going);
+    let (system, size, keep_going) = (System::new(), settings.ranks as usize, settings.keep_going);
+    let (threads, (report, endings)) = (crew::count(size), unbounded());
     let spin = if crew::has_a_thread_each(size, threads) { Duration::ZERO } else { settings.spin };
-    let start = |thread: usize| {
-        let worlds = job.worlds[first_rank(thread, threads, size)..first_rank(thread + 1, threads, size)].to_vec();
-        let (arbiter, rank, report) = (Arbiter::new(), rank.clone(), report.clone());
-        arbiter.spawn_fn(move || {
-            let life = |world: Comm| {
+    let arbiters: Vec<_> = system.block_on(async { (0..threads).map(|_| Arbiter::new()).collect() });
+    let report = TaskJob::new(&settings, &arbiters).map(|job| {
+        for (thread, arbiter) in arbiters.iter().enumerate() {
+            let worlds = job.worlds[crew::ranks_of(thread, threads, size)].to_vec();
+            let (rank, report) = (rank.clone(), report.clone());
+            let life = move |world: Comm| {
                 let rank = rank.clone();
                 live_and_report(world.clone(), async move { rank(world).await }, report.clone())
             };
-            actix_rt::spawn(crew::work(worlds.into_iter().map(life).collect::<FuturesUnordered<_>>().count(), spin));
-        });
-        arbiter
-    };
-    let arbiters: Vec<Arbiter> = system.block_on(async { (0..threads).map(start).collect() });
-    drop(report);
-    let report = system.block_on(job.oversee(endings, Until::FirstFailure));
+            let lives = || worlds.into_iter().map(life).collect::<FuturesUnordered<_>>().count();
+            arbiter.spawn_fn(move || drop(actix_rt::spawn(crew::work(lives(), spin))));
+        }
+        drop(report);
+        system.block_on(job.oversee(endings, Until::FirstFailure))
+    });
     arbiters.iter().for_each(|arbiter| _ = arbiter.stop());
+    let report = report?;
     if keep_going && report.outcomes.iter().any(Result::is_ok) {
         return Ok(());
     }
