@@ -164,6 +164,9 @@ pub trait Medium: Send {
         Err(io::ErrorKind::Unsupported.into())
     }
 
+    /// Drops the backlog for `rank`, which has failed and may never make room for it.
+    fn forsake(&mut self, _rank: u32) {}
+
     /// Whether `rank` is polling its medium right now, and so would take on half of a copy at once.
     fn is_waiting(&self, _rank: u32) -> bool {
         false

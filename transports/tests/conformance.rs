@@ -67,6 +67,21 @@ fn shared_memory_pair() -> Pair {
     Pair::new(open(0), open(1))
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn nothing_waits_for_room_in_the_ring_of_a_forsaken_rank() {
+    for mut pair in [shared_memory_pair(), woken::between_threads()] {
+        let to = pair.b.profile().address;
+        for _ in 0..100 {
+            let batch = Batch { to: &to, channel: Channel::Data, len: 30_000, segment: 30_000, attachment: None };
+            pair.a.send(batch, &mut |room| room.fill(1)).unwrap();
+        }
+        assert!(pair.a.flush().unwrap() > 0);
+        pair.a.forsake(1);
+        assert_eq!(pair.a.flush().unwrap(), 0);
+    }
+}
+
 fn packets_of_every_length_arrive_intact(mut pair: Pair) {
     let longest = pair.a.profile().max_packet.min(1 << 20);
     for channel in Channel::ALL {

@@ -292,6 +292,9 @@ impl Endpoint {
             let supervisor = node.supervisor();
             node.tell(supervisor, supervisor::Evacuate { endpoint: self.id, path: None });
         }
+        if let Link::Local(local) = &self.link {
+            node.tell(local.transport, transport::Forsake(self.rank));
+        }
         self.link = Link::Failed(Box::new(kind.clone()));
         (self.next_beat, self.receiving.stuck_at) = (Time::NEVER, Time::NEVER);
         self.fail_sends(&kind, node);

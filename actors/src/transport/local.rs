@@ -130,6 +130,19 @@ impl Handler<Put> for Transport {
     }
 }
 
+/// A local peer has failed, so nothing that waits for room in its ring is worth waiting for.
+pub(crate) struct Forsake(pub u32);
+letter!(Forsake);
+
+impl Handler<Forsake> for Transport {
+    type Result = ();
+
+    fn handle(&mut self, Forsake(rank): Forsake, node: &mut Node) {
+        self.medium.forsake(rank);
+        node.flush_transport(self.id);
+    }
+}
+
 impl Transport {
     #[inline(never)]
     fn send_in_pieces(&mut self, to: u32, head: &[u8], body: &[u8], node: &mut Node) {

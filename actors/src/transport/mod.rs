@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Actor, Handler, Supervised};
-pub(crate) use local::{Fetch, Put, Record};
+pub(crate) use local::{Fetch, Forsake, Put, Record};
 use network::Gate;
 pub(crate) use network::{Filling, Packets};
 use twinrail_transports::memory::Data;

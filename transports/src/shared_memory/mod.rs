@@ -284,6 +284,12 @@ impl Medium for SharedMemory {
         self.fault.as_deref().map_or(Ok(()), |fault| Err(io::Error::other(fault)))
     }
 
+    fn forsake(&mut self, rank: u32) {
+        if let Some(outgoing) = self.by_rank.get(rank).and_then(|index| self.peers[index].outgoing.as_mut()) {
+            outgoing.outlet.forsake();
+        }
+    }
+
     fn is_waiting(&self, rank: u32) -> bool {
         let outgoing = self.by_rank.get(rank).and_then(|index| self.peers[index].outgoing.as_ref());
         outgoing.is_some_and(Outgoing::is_polled)

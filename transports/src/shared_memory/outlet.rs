@@ -51,6 +51,11 @@ impl Outlet {
         true
     }
 
+    /// Drops the backlog.
+    pub fn forsake(&mut self) {
+        self.backlog = VecDeque::new();
+    }
+
     /// The records in the backlog.
     #[inline]
     pub fn waiting(&self) -> usize {

@@ -160,13 +160,19 @@ impl Medium for BetweenThreads {
             let Some(Way { outlet, board, slot }) = &mut self.ways[to] else { return false };
             outlet.settle(self.fences);
             if std::mem::take(&mut outlet.unannounced) {
-                let ring = || Ok::<_, Infallible>(self.rung.extend(self.doors[to].bell.get().cloned()));
-                let Ok(()) = board.post(*slot, ring);
+                let Ok(()) = board.post(*slot, || {
+                    self.rung.extend(self.doors[to].bell.get().cloned());
+                    Ok::<_, Infallible>(())
+                });
             }
             waiting += outlet.waiting();
             outlet.waiting() > 0
         });
         Ok(waiting)
+    }
+
+    fn forsake(&mut self, rank: u32) {
+        self.ways[rank as usize].iter_mut().for_each(|way| way.outlet.forsake());
     }
 
     fn take_waker(&mut self) -> Option<Waker> {

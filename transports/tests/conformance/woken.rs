@@ -63,6 +63,10 @@ impl<M: Medium, F: FnMut() + Send> Medium for Driven<M, F> {
         self.medium.receive(sweep, sink)
     }
 
+    fn forsake(&mut self, rank: u32) {
+        self.medium.forsake(rank);
+    }
+
     fn park(&mut self, watch: &mut dyn FnMut(BorrowedFd<'_>)) -> bool {
         watch(self.bell.sound.as_fd());
         self.medium.park(watch)

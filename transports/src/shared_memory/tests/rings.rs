@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::ring::{Corrupt, FIRST_TRACK, Writer};
+use super::ring::{Corrupt, FIRST_TRACK, Reader, Writer};
 use super::*;
 
 fn ring(capacity: usize) -> (Writer, Reader, Region) {
