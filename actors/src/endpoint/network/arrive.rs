@@ -1,7 +1,6 @@
 //! What a verified packet changes: its piece is stored, its number recorded, and its acks applied.
 
 use std::borrow::Cow;
-use std::mem;
 use std::time::Duration;
 
 use actix::Handler;
@@ -78,10 +77,10 @@ impl Endpoint {
                 }
             }
             Some(Piece { transfer: None, offset, bytes }) => {
-                let mut inflow = mem::take(&mut network.inflow);
+                let mut inflow = network.inflow.take().unwrap_or_default();
                 inflow.accept(offset, bytes, |frames| self.read_frames(frames, None, node));
                 if let Link::Network(network) = &mut self.link {
-                    network.inflow = inflow;
+                    network.inflow = Some(inflow);
                 }
             }
             None => {}

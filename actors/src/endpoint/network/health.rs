@@ -143,6 +143,7 @@ impl Network {
 
     /// Probes the paths that have not answered for a heartbeat's `period`.
     pub fn beat(&mut self, now: Time, period: Duration) {
+        self.outflow.trim();
         for path in self.paths.iter_mut().filter(|path| !matches!(path.health, Health::Held(_))) {
             path.lanes[Channel::Priority as usize].ping_due |= path.answered_at + period <= now;
         }

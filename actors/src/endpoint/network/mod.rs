@@ -46,7 +46,8 @@ pub(super) struct Network {
     preferred: Option<usize>,
     pub outflow: Outflow,
     pub labels: Labels,
-    inflow: Inflow,
+    /// Taken out while its frames are read. Moving more than a pointer would wait for the copy of their bytes.
+    inflow: Option<Box<Inflow>>,
     /// The last send's turn and time, and whether the tail of a burst is being held.
     last_send: (u64, Time),
     holding: bool,
@@ -68,7 +69,7 @@ impl Network {
             preferred: None,
             outflow: Outflow::default(),
             labels: Labels::default(),
-            inflow: Inflow::default(),
+            inflow: None,
             last_send: (u64::MAX, Time::default()),
             holding: false,
             fates: Vec::new(),

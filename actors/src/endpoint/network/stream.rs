@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::ranges::Ranges;
 
-/// An empty buffer keeps at most this much memory.
+/// What an idle stream keeps of its memory.
 const KEPT_BYTES: usize = 1 << 20;
 
 /// The bytes that the peer has not acknowledged yet.
@@ -73,9 +73,14 @@ impl Outflow {
         self.bytes.drain(..(done - self.base) as usize);
         self.base = done;
         if self.bytes.is_empty() {
+            // It then starts at its beginning again, which is in the cache.
             self.bytes.clear();
-            self.bytes.shrink_to(KEPT_BYTES);
         }
+    }
+
+    /// Frees what a past burst has left. Doing so after each would have the next fault all its pages in again.
+    pub fn trim(&mut self) {
+        self.bytes.shrink_to(KEPT_BYTES.max(2 * self.bytes.len()));
     }
 }
 
