@@ -1,5 +1,6 @@
 //! The medium between ranks that are tasks of one process: a send pushes to the peer's inbox.
 
+use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -11,16 +12,23 @@ use parking_lot::Mutex;
 use crate::memory::Data;
 use crate::{Address, Arrival, Batch, Kind, Medium, Profile, Sweep};
 
-/// A drained queue keeps at most this much memory.
-const KEPT_BYTES: usize = 256 << 10;
+/// The most bytes in a sheaf of several records. A flood is then freed as it is read, and never copied to grow.
+const SHEAF: usize = 128 << 10;
 
+/// Records that are read together.
 #[derive(Default)]
-struct Queue {
+struct Sheaf {
     bytes: Vec<u8>,
     /// Where the last record ends. A sender that panicked may have left bytes after it.
     end: usize,
     /// Each record's sender, length and attachment.
     records: Vec<(u32, u32, Option<Arc<Data>>)>,
+}
+
+#[derive(Default)]
+struct Queue {
+    full: VecDeque<Sheaf>,
+    open: Sheaf,
 }
 
 /// Aligned so that neighbours on different cores share no cache line.
@@ -54,7 +62,7 @@ impl Inboxes {
             receive_capacity: usize::MAX,
             far: false,
         };
-        InProcess { profile, rank, inboxes: self.clone(), spare: Queue::default(), rung: Vec::new() }
+        InProcess { profile, rank, inboxes: self.clone(), spare: Sheaf::default(), rung: Vec::new() }
     }
 
     /// Whether anything waits for `rank`.
@@ -74,8 +82,8 @@ pub struct InProcess {
     profile: Profile,
     rank: u32,
     inboxes: Inboxes,
-    /// Changes places with the inbox's queue, so that reading holds no lock.
-    spare: Queue,
+    /// Changes places with a sheaf of the inbox, so that reading holds no lock.
+    spare: Sheaf,
     rung: Vec<Waker>,
 }
 
@@ -87,13 +95,16 @@ impl Medium for InProcess {
     fn send(&mut self, batch: Batch<'_>, fill: &mut dyn FnMut(&mut [u8])) -> io::Result<()> {
         let Address::Rank(to) = *batch.to else { return Err(io::ErrorKind::InvalidInput.into()) };
         let inbox = &self.inboxes.0[to as usize];
-        let mut queue = inbox.queue.lock();
-        let start = queue.end;
-        queue.bytes.resize(start + batch.len, 0);
-        fill(&mut queue.bytes[start..]);
-        queue.end += batch.len;
-        queue.records.push((self.rank, batch.len as u32, batch.attachment));
-        if start == 0 {
+        let Queue { full, open } = &mut *inbox.queue.lock();
+        if open.end > 0 && open.end + batch.len > SHEAF {
+            open.bytes.shrink_to_fit();
+            full.push_back(mem::take(open));
+        }
+        open.bytes.resize(open.end + batch.len, 0);
+        fill(&mut open.bytes[open.end..]);
+        open.end += batch.len;
+        open.records.push((self.rank, batch.len as u32, batch.attachment));
+        if !inbox.filled.load(Ordering::Relaxed) {
             inbox.filled.store(true, Ordering::Release);
             self.rung.extend(inbox.bell.get().cloned());
         }
@@ -114,9 +125,13 @@ impl Medium for InProcess {
             return Ok(false);
         }
         {
-            let mut queue = inbox.queue.lock();
-            mem::swap(&mut *queue, &mut self.spare);
-            inbox.filled.store(false, Ordering::Relaxed);
+            let Queue { full, open } = &mut *inbox.queue.lock();
+            if let Some(oldest) = full.pop_front() {
+                self.spare = oldest;
+            } else {
+                mem::swap(open, &mut self.spare);
+                inbox.filled.store(false, Ordering::Relaxed);
+            }
         }
         let mut rest = &self.spare.bytes[..];
         for (from, len, attachment) in self.spare.records.drain(..) {
@@ -126,13 +141,34 @@ impl Medium for InProcess {
         }
         self.spare.bytes.clear();
         self.spare.end = 0;
-        if self.spare.bytes.capacity() > KEPT_BYTES {
-            self.spare = Queue::default();
-        }
         Ok(true)
     }
 
     fn park(&mut self, _: &mut dyn FnMut(BorrowedFd<'_>)) -> bool {
         !self.inboxes.has_mail(self.rank)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_holds_little_more_than_its_unread_bytes() {
+        let (inboxes, to) = (Inboxes::new(2), Address::Rank(1));
+        let (mut sender, mut receiver) = (inboxes.medium(0), inboxes.medium(1));
+        let mut unread = 4100 * 1056;
+        for _ in 0..4100 {
+            let batch = Batch { to: &to, channel: crate::Channel::Data, len: 1056, segment: 1056, attachment: None };
+            sender.send(batch, &mut |room| room.fill(1)).unwrap();
+        }
+        while inboxes.has_mail(1) {
+            let queue = inboxes.0[1].queue.lock();
+            let held: usize = queue.full.iter().chain([&queue.open]).map(|sheaf| sheaf.bytes.capacity()).sum();
+            assert!(held <= unread + 2 * SHEAF, "{held} bytes hold {unread}");
+            drop(queue);
+            receiver.receive(Sweep::All, &mut |_| unread -= 1056).unwrap();
+        }
+        assert_eq!(unread, 0);
     }
 }
