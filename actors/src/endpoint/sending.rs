@@ -123,7 +123,8 @@ impl Endpoint {
     fn is_short(&self, send: &Send<'_>, node: &Node) -> bool {
         let (settings, len) = (&node.settings, send.payload.len());
         let limit = match &self.link {
-            Link::Network(network) if network.has_several_paths() => settings.eager_limit / 2,
+            // Only a message that is announced is striped.
+            Link::Network(network) if network.has_several_paths() => settings.eager_limit / 4,
             Link::Network(_) => settings.eager_limit,
             _ if self.is_in_process() => settings.local_eager_limit.min(LONGEST_BETWEEN_TASKS),
             _ => settings.local_eager_limit,

@@ -111,7 +111,7 @@ settings! {
     /// Whether large messages between processes of one host are copied once, by the kernel, instead of through a ring.
     direct_copy: bool = "on";
 
-    /// The longest message that crosses a network without waiting for its receive. With several rails, half of this.
+    /// The longest message that crosses a network without waiting for its receive. With several rails, a quarter of this.
     eager_limit: usize = "256KiB" in 0..=Frame::MAX_BODY;
     /// The same within one host. Between tasks, 32 KiB at most.
     local_eager_limit: usize = "128KiB" in 0..=Frame::MAX_BODY;

@@ -21,7 +21,7 @@ fn around(limits: impl IntoIterator<Item = usize>) -> Vec<usize> {
 
 fn around_each_setting() -> Vec<usize> {
     let Settings { eager_limit, local_eager_limit, rendezvous_head, pack_threshold, .. } = Settings::default();
-    around([eager_limit, eager_limit / 2, local_eager_limit, rendezvous_head, pack_threshold])
+    around([eager_limit, eager_limit / 4, local_eager_limit, rendezvous_head, pack_threshold])
 }
 
 /// Passes a message of each length to receives that were posted first, and again to receives that come late.

@@ -73,7 +73,7 @@ fn waits_for_its_receive(job: Simulation, len: usize) -> bool {
 #[test]
 fn the_eager_limits_are_the_longest_sends_that_do_not_wait() {
     for (change, hosts, rails, limit) in
-        [("eager_limit=2000", 2, 1, 2000), ("eager_limit=4000", 2, 2, 2000), ("local_eager_limit=2000", 1, 1, 2000)]
+        [("eager_limit=2000", 2, 1, 2000), ("eager_limit=8000", 2, 2, 2000), ("local_eager_limit=2000", 1, 1, 2000)]
     {
         let waits = |change, len| waits_for_its_receive(job(change).hosts(hosts).rails(rails), len);
         assert_eq!([waits(change, limit), waits(change, limit + 1), waits("", limit + 1)], [false, true, false]);
