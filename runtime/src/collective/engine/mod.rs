@@ -3,9 +3,10 @@
 //! | File | Job |
 //! |---|---|
 //! | `mod`, `lane` | One running collective, and its sends and receives |
-//! | `signature`, `sweep`, `disagreement`, `parcels` | Checking that all ranks made the same call, with small data riding along |
+//! | `signature`, `sweep`, `disagreement` | Checking that all ranks made the same call, with small data riding along |
 //! | `placement`, `tree` | Who talks to whom |
-//! | `pipeline`, `reducer`, `exchange` | Moving and combining the data that does not ride |
+//! | `exchange`, `parcels` | Getting a part from each rank that has one to each that needs one |
+//! | `pipeline`, `reducer` | Moving and combining the data that does not ride |
 
 mod disagreement;
 mod exchange;

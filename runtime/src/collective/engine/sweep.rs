@@ -22,7 +22,7 @@ const DISAGREED: u64 = 0;
 /// That of a sweep which is no call's own, and in which all ranks take part alike.
 pub(super) const IMPARTIAL: u64 = u64::MAX;
 
-/// The most bytes that ride on one message of a sweep: what a host's ranks send without waiting for the receive.
+/// The most bytes that ride on one message of a sweep: what every link sends without waiting for the receive.
 const LARGEST_RIDER: usize = 32 << 10;
 /// The most that one rank copies for all its neighbours, one after another. Above it, sharing the work is faster.
 const LARGEST_LOAD: usize = 128 << 10;
